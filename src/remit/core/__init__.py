@@ -1,0 +1,1 @@
+"""Calls, effects and verdicts as values; digests, signing, redaction and limits."""

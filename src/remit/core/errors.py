@@ -1,0 +1,17 @@
+"""The one kind of error that users see."""
+
+
+class RemitError(Exception):
+    """Something went wrong, and `remedy` says what to do about it."""
+
+    def __init__(self, problem: str, remedy: str = "") -> None:
+        super().__init__(f"{problem}. {remedy}" if remedy else f"{problem}.")
+        self.problem = problem
+        self.remedy = remedy
+
+
+class UsageError(RemitError):
+    """The command line was wrong."""
+
+
+REPAIR = "Run `remit doctor --repair` in a terminal."

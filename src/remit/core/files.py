@@ -1,0 +1,71 @@
+"""Reading files within a limit, and writing them so that a crash leaves the old content or the new."""
+
+import os
+import re
+import secrets
+import stat
+import tempfile
+from pathlib import Path
+
+from remit.core.errors import REPAIR, RemitError
+
+_SECRET = re.compile(rb"remit-key/1 ([0-9a-f]{64})\s*")
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    """Return a regular file's content. A pipe or device is refused, since reading it may never end."""
+    if not stat.S_ISREG(path.stat().st_mode):
+        raise RemitError(f"{path} is not a regular file")
+    with path.open("rb") as file:
+        data = file.read(limit + 1)
+    if len(data) > limit:
+        raise RemitError(f"{path} is larger than {limit:,} bytes")
+    return data
+
+
+def read_text(path: Path, limit: int, encoding: str = "utf-8-sig") -> str:
+    """Return a file that a person saved, with its line endings as they are."""
+    try:
+        return read_bytes(path, limit).decode(encoding)
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise RemitError(f"{path}:{line}: this is not UTF-8 text", "Save the file as UTF-8.") from None
+
+
+def write_atomically(path: Path, data: bytes, mode: int = 0o600, *, replace: bool = True) -> None:
+    """Write `path` durably. Without `replace`, raise `FileExistsError` if it is already there."""
+    descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fchmod(descriptor, mode)
+            os.fsync(descriptor)
+        (os.replace if replace else os.link)(temporary, path)
+    finally:
+        Path(temporary).unlink(missing_ok=True)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
+
+
+def create_secret(path: Path) -> None:
+    """Write a new random key, raising `FileExistsError` rather than replace one."""
+    write_atomically(path, f"remit-key/1 {secrets.token_hex(32)}\n".encode(), replace=False)
+
+
+def read_secret(path: Path) -> bytes:
+    if match := _SECRET.fullmatch(read_bytes(path, 1024)):
+        return bytes.fromhex(match[1].decode())
+    raise RemitError(f"The key {path} is damaged", REPAIR)
+
+
+def stamp(path: str | Path) -> tuple[int, int, int] | None:
+    """Return something that changes when the file does, or None if it is absent."""
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    return status.st_ino, status.st_ctime_ns, status.st_size

@@ -1,0 +1,49 @@
+"""The state folder, and where each thing lives in it."""
+
+import contextlib
+import os
+from pathlib import Path
+
+import platformdirs
+
+from remit.core.files import create_secret
+
+
+class Home:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.signing_key = root / "keys" / "signing"
+        self.session_key = root / "keys" / "sessions"
+        self.authority = root / "authority"
+        self.policies = root / "policies"
+        self.ledger = root / "ledger"
+        self.checkpoint = root / "checkpoint"
+        self.sessions = root / "sessions"
+        self.hook = root / "hook"
+        self.hosts = root / "hosts"
+        self.backups = root / "backups"
+        self.log = root / "service.log"
+        self.service_lock = root / "service.lock"
+        # A folder each, so that a sandbox can be given one socket without the other.
+        self.agent_socket = root / "agent" / "socket"
+        self.admin_socket = root / "admin" / "socket"
+
+    @classmethod
+    def locate(cls) -> "Home":
+        chosen = os.environ.get("REMIT_HOME")
+        return cls(Path(os.path.abspath(os.path.expanduser(chosen or platformdirs.user_state_dir("remit")))))
+
+    @property
+    def is_set_up(self) -> bool:
+        return self.signing_key.parent.is_dir()
+
+    def create(self) -> None:
+        """Make whichever private folders and keys are missing."""
+        self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for file in (self.signing_key, self.agent_socket, self.admin_socket):
+            file.parent.mkdir(mode=0o700, exist_ok=True)
+        for folder in (self.authority, self.ledger, self.sessions, self.hook, self.hosts, self.backups):
+            folder.mkdir(mode=0o700, exist_ok=True)
+        for key in (self.signing_key, self.session_key):
+            with contextlib.suppress(FileExistsError):
+                create_secret(key)
