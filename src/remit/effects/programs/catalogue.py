@@ -1,0 +1,140 @@
+"""Loads data/programs, and finds the entry that fits a command. docs/effects.md describes the format."""
+
+import re
+from collections.abc import Iterator
+from functools import cache, cached_property
+from importlib.resources import files
+from typing import Literal, get_args
+
+import msgspec
+from msgspec import Struct, field
+
+from remit.core.data import shipped_table
+from remit.core.effects import Risk
+from remit.core.globs import match_name
+from remit.effects.programs.options import Parsed, parse_options
+
+Role = Literal[
+    "text", "mention", "read", "write", "output", "folder", "delete", "chdir", "script", "shell", "url", "send",
+    "package", "query", "process", "command", "guest",
+]  # fmt: skip
+Output = Literal["local", "derived", "lines", "same", "plain", "path", "paths", "environment", "downloaded", "none"]
+
+_VERSIONED = re.compile(r"(?<=[a-z+])-?\d[\d.]*$|\.exe$")
+
+
+class Entry(Struct, forbid_unknown_fields=True, dict=True):
+    """What a program does, or one case of it. A case takes from its program whatever it leaves out."""
+
+    on: str = ""
+    given: str = field(default="", name="with")
+    unless: str = ""
+    operands: str = "mention..."
+    options: dict[Role, str] = {}
+    clusters: bool = True
+    recursive: str = ""
+    here: Role | None = None
+    risk: Risk | None = None
+    output: Output = "local"
+    handler: str = ""
+    cases: list["Entry"] = []
+
+    @cached_property
+    def roles(self) -> dict[str, Role]:
+        return {name: role for role, names in self.options.items() for name in names.split()}
+
+    @cached_property
+    def _valued(self) -> frozenset[str]:
+        return frozenset(self.roles)
+
+    @cached_property
+    def _layout(self) -> list[str]:
+        layout = self.operands.split()
+        if not {role.removesuffix("...") for role in layout} <= set(get_args(Role)):
+            raise ValueError(f"no such role in {self.operands!r}")
+        return layout
+
+    def parse(self, arguments: list[str], skipped: int = 0) -> Parsed:
+        # What follows a wrapped command, a script or a joined command line belongs to that and is not parsed.
+        last = next(
+            (at for at, role in enumerate(self._layout) if role in ("command", "guest", "script", "shell...")), None
+        )
+        return parse_options(
+            arguments, self._valued, clusters=self.clusters, stop_at=None if last is None else last + skipped
+        )
+
+    def assign_roles(self, operands: list[str]) -> Iterator[tuple[str, list[str]]]:
+        """Share out the operands. A role ending in `...` takes all that the later roles leave."""
+        at = 0
+        for position, role in enumerate(self._layout):
+            takes_rest = role.endswith("...") or role in ("command", "guest")
+            end = max(at, len(operands) - (len(self._layout) - position - 1)) if takes_rest else at + 1
+            yield role.removesuffix("..."), operands[at:end]
+            at = end
+
+    def select(self, arguments: list[str]) -> tuple["Entry", Parsed]:
+        """Return the first case that fits, or else this entry, and the arguments after any subcommand."""
+        parsed = self.parse(arguments)
+        for case in self.cases:
+            taken = _subcommand_length(case.on, parsed)
+            if taken is None:
+                continue
+            own = case.parse(arguments, taken)
+            if (not case.given or own.has(case.given)) and not own.has(case.unless, exactly=True):
+                taken = _subcommand_length(case.on, own) or taken
+                del own.operands[:taken]
+                own.separator = None if own.separator is None else max(own.separator - taken, 0)
+                return case, own
+        return self, parsed
+
+
+@cache
+def _alternatives(on: str) -> list[list[str]]:
+    return [alternative.split() for alternative in on.split("|")]
+
+
+def _subcommand_length(on: str, parsed: Parsed) -> int | None:
+    for words in _alternatives(on):
+        if (length := _match(words, parsed, 0)) is not None:
+            return length
+    return None
+
+
+def _match(words: list[str], parsed: Parsed, at: int) -> int | None:
+    if not words:
+        return at
+    for position in range(at, min(len(parsed.operands), at + 8)):
+        is_anywhere = words[0] == "**"
+        if match_name(words[is_anywhere], parsed.operands[position].lower()):
+            if (end := _match(words[1 + is_anywhere :], parsed, position + 1)) is not None:
+                return end
+        if not is_anywhere and position not in parsed.doubtful:
+            break
+    return None
+
+
+@cache
+def catalogue() -> dict[str, Entry]:
+    entries: dict[str, Entry] = {}
+    for file in files("remit.effects").joinpath("data", "programs").iterdir():
+        for names, table in shipped_table("remit.effects", f"programs/{file.name}").items():
+            shared = {key: value for key, value in table.items() if key != "cases"}
+            cases = [shared | case | {"options": _options(shared, case)} for case in table.get("cases", ())]
+            entry = msgspec.convert(shared | {"cases": cases}, Entry)
+            for name in names.split():
+                if entries.setdefault(name, entry) is not entry:
+                    raise ValueError(f"{name} has two entries")
+    return entries
+
+
+def _options(program: dict[str, dict[str, str]], case: dict[str, dict[str, str]]) -> dict[str, str]:
+    own = case.get("options", {})
+    taken = " ".join(own.values()).split()
+    merged = {role: " ".join(set(names.split()) - set(taken)) for role, names in program.get("options", {}).items()}
+    return merged | {role: f"{merged.get(role, '')} {names}" for role, names in own.items()}
+
+
+def find_entry(name: str) -> Entry | None:
+    """Look a program up, also as `python3.12`, `gcc-13` or `mkfs.ext4`."""
+    entries = catalogue()
+    return entries.get(name) or entries.get(_VERSIONED.sub("", name)) or entries.get(name.partition(".")[0] + ".*")

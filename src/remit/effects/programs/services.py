@@ -1,0 +1,96 @@
+"""Container engines, API clients and the local system, where one flag changes what a command means."""
+
+import os
+import re
+
+from remit.core.effects import Kind, Place, Risk
+from remit.effects import marks
+from remit.effects.programs import queries
+from remit.effects.programs.catalogue import Entry
+from remit.effects.programs.command import Command
+from remit.effects.programs.options import Parsed
+from remit.effects.programs.roles import apply_entry
+
+
+def container(command: Command, entry: Entry, parsed: Parsed) -> str:
+    """`docker run`: the container can do to a mounted path whatever the mount allows."""
+    mounts = [(value.partition(":")[0], ":ro" in value) for value in parsed.values("-v --volume") if ":" in value]
+    for value in parsed.values("--mount"):
+        source = re.search(r"(?:source|src)=([^,]*)", value)
+        mounts += [(source[1], bool(re.search(r"readonly|\bro\b", value)))] if source else []
+    for source, is_read_only in mounts:
+        if source.endswith(".sock"):
+            command.flag(Risk.PRIVILEGE)
+        elif "/" in source or source == "." or marks.GAP.search(source):
+            command.read(source, tree=True)
+            command.write("-" if is_read_only else source, tree=True)
+    if parsed.has("--privileged", exactly=True) or "host" in parsed.values("--pid"):
+        command.flag(Risk.PRIVILEGE)
+    return apply_entry(command, entry, parsed)
+
+
+def container_copy(command: Command, _entry: Entry, parsed: Parsed) -> str:
+    source, destination = [*parsed.operands, "", ""][:2]
+    if ":" not in source:
+        command.read(source, tree=True)
+    if ":" not in destination:
+        command.write(destination, tree=True)
+    return ""
+
+
+def container_remove(command: Command, _entry: Entry, parsed: Parsed) -> str:
+    """Removing one named container is routine; removing whatever a query lists is not."""
+    if parsed.has("-a --all") or any(map(marks.GAP.search, parsed.operands)):
+        command.flag(Risk.DESTROY)
+    return ""
+
+
+def forge_api(command: Command, _entry: Entry, parsed: Parsed) -> str:
+    """`gh api` and `glab api`."""
+    method = "".join(parsed.values("-X --method")).upper()
+    route = "".join(parsed.operands[:1])
+    fields = parsed.values("-f -F --field --raw-field")
+    for path in parsed.values("--input") + [field.partition("=@")[2] for field in fields if "=@" in field]:
+        command.read(path)
+    is_change = method not in ("", "GET") or (not method and bool(fields or parsed.has("--input")))
+    if method == "DELETE":
+        command.flag(Risk.DESTROY)
+    elif is_change and "git/refs" in route and "force=true" in fields:
+        command.flag(Risk.REMOTE_HISTORY)
+    elif is_change and (re.search(r"gists|releases|/keys|/hooks|collaborators", route) or "private=false" in fields):
+        command.flag(Risk.PUBLISH)
+    command.survey.reach("api.github.com" if command.name == "gh" else "gitlab.com")
+    return marks.DOWNLOADED
+
+
+def sqlite(command: Command, _entry: Entry, parsed: Parsed) -> str:
+    """The database is a file, so a throwaway one may be dropped freely."""
+    database, *statements = parsed.operands or [":memory:"]
+    text = ";\n".join([*statements, *parsed.values("-cmd -c"), command.stdin or ""])
+    path = command.path(database)
+    if database == ":memory:" or command.survey.paths.place(Kind.WRITE, os.path.dirname(path)) is Place.SCRATCH:
+        with command.survey.keeping(lambda effect: effect.risk is not Risk.DESTROY):
+            queries.judge(command, text)
+    else:
+        queries.judge(command, text)
+    if database != ":memory:":
+        command.read(database)
+        command.write(database if re.search(r"(?i)\b(?:insert|update|delete|drop|alter|create)\b", text) else "-")
+    return marks.LOCAL
+
+
+def kill(command: Command, entry: Entry, parsed: Parsed) -> str:
+    if command.arguments[1:] and command.arguments[-1] == "-1":
+        command.flag(Risk.SYSTEM)
+    return apply_entry(command, entry, parsed)
+
+
+def processes(_command: Command, _entry: Entry, _parsed: Parsed) -> str:
+    """`ps`. A `grep remit` over this gives remit's process, as `pgrep` does."""
+    return marks.LOCAL + marks.PLAIN + "process\n"
+
+
+HANDLERS = {
+    handler.__name__: handler
+    for handler in (container, container_copy, container_remove, forge_api, sqlite, kill, processes)
+}

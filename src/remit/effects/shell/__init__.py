@@ -1,0 +1,1 @@
+"""Parses a shell command and follows it as bash would, without running it."""

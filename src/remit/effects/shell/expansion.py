@@ -1,0 +1,215 @@
+"""Expands words as bash does: braces, tildes, parameters, substitutions, splitting and globs."""
+
+import os
+import re
+from collections.abc import Callable
+
+import bracex
+
+from remit.core import limits
+from remit.effects import marks
+from remit.effects.network import is_secret_name
+from remit.effects.shell import parameters
+from remit.effects.shell.state import State
+from remit.effects.shell.syntax import (
+    Arithmetic,
+    Node,
+    Parameter,
+    Part,
+    ProcessSubstitution,
+    Substitution,
+    Text,
+    Word,
+)
+from remit.effects.survey import Survey
+
+_NUMBERS = frozenset(["$", "!", "?", "RANDOM", "SRANDOM", "SECONDS", "BASHPID", "PPID", "UID", "EUID", "EPOCHSECONDS"])
+_ASSIGNED_NUMBER = re.compile(r"\b([A-Za-z_]\w*+)\s*+(?:[-+*/%]?=(?!=)|\+\+|--)|(?:\+\+|--)\s*+([A-Za-z_]\w*+)")
+# Arithmetic evaluates a subscript, substitutions included, wherever the text came from.
+_CODE_IN_SUBSCRIPT = re.compile(r"\w\[[^\]\n]{0,200}?(?:\$\(|`)")
+_TILDE = re.compile(r"([A-Za-z_]\w*=)?~([\w.+-]*)(?=/|$)")
+_LONG_RANGE = re.compile(r"\{(\d{1,9})\.\.(\d{1,9})(?:\.\.\d+)?\}")
+_HELD_PART = "\ufdef"
+
+
+class Expander:
+    """Expands the words of one command. Some expansions assign variables, so `state` moves on."""
+
+    def __init__(self, survey: Survey, state: State, capture: Callable[[Node, State, str | None], str]) -> None:
+        self.state = state
+        self._survey = survey
+        self._capture = capture
+
+    def fields(self, words: list[Word]) -> list[str]:
+        """Expand words into arguments."""
+        return [field for word in words for choice in self._braces(word) for field in self._split(self._tilde(choice))]
+
+    def text(self, word: Word) -> str:
+        """Expand a word that is neither split nor globbed."""
+        return "".join(" ".join(self._values(part)) for part in self._tilde(word))
+
+    def check_subscripts(self, text: str) -> str:
+        if _CODE_IN_SUBSCRIPT.search(text):
+            self._survey.unknown("a subscript holds a command, which arithmetic would run")
+        return text
+
+    def variable(self, name: str) -> tuple[str, ...] | None:
+        """Return a variable's values, or None if neither the command nor the agent's environment has it."""
+        state, scene = self.state, self._survey.scene
+        if name in ("@", "*"):
+            return state.arguments[1:]
+        if name.isdigit():
+            return state.arguments[int(name[:9]) :][:1] if state.arguments else None
+        if name in state.variables:
+            return state.variables[name]
+        if name == "#" or name in _NUMBERS:
+            return (marks.PLAIN,)
+        if built_in := {"HOME": scene.home, "PWD": state.cwd, "IFS": " \t\n"}.get(name):
+            return (built_in,)
+        if name not in scene.environment:
+            return None
+        value = scene.environment[name]
+        return (self._missing(name) if value is None or is_secret_name(name) else value,)
+
+    def _missing(self, name: str) -> str:
+        """Stand for a variable that is not known. The user's shell start-up files may still set it."""
+        if is_secret_name(name) or name == "KUBECONFIG":
+            self._survey.secret_variables.add(name)
+            return marks.SECRET
+        return marks.UNKNOWN
+
+    def _braces(self, word: Word) -> list[Word]:
+        if not any(isinstance(part, Text) and not part.quoted and "{" in part.value for part in word):
+            return [word]
+        held = [part for part in word if not isinstance(part, Text) or part.quoted]
+        numbers = iter(range(len(held)))
+        pattern = "".join(
+            part.value if isinstance(part, Text) and not part.quoted else f"{_HELD_PART}{next(numbers)}{_HELD_PART}"
+            for part in word
+        )
+        pattern = _LONG_RANGE.sub(
+            lambda ends: marks.PLAIN if abs(int(ends[1]) - int(ends[2])) > 32 else ends[0], pattern
+        )
+        try:
+            if len(pattern) > limits.PATH_CHARS or pattern.count("{") > limits.SHELL_DEPTH:
+                raise bracex.ExpansionLimitException
+            choices = bracex.expand(pattern, limit=limits.BRACE_WORDS)
+        except bracex.ExpansionLimitException:
+            self._survey.unknown(f"braces expand to more than {limits.BRACE_WORDS} words")
+            return [word]
+        self._survey.step(len(choices))
+        return [
+            [
+                held[int(piece)] if at % 2 else Text(piece, False)
+                for at, piece in enumerate(choice.split(_HELD_PART))
+                if piece
+            ]
+            for choice in choices
+        ]
+
+    def _tilde(self, word: Word) -> Word:
+        first = word[0] if word else None
+        if not isinstance(first, Text) or first.quoted or not (found := _TILDE.match(first.value)):
+            return word
+        rest = first.value[found.end() :]
+        if not rest and len(word) > 1:
+            return word
+        if name := {"": "HOME", "+": "PWD", "-": "OLDPWD"}.get(found[2]):
+            folder = (self.variable(name) or (marks.UNKNOWN,))[0]
+        elif found[2] == os.path.basename(self._survey.scene.home):
+            folder = self._survey.scene.home
+        else:
+            folder = os.path.expanduser(f"~{found[2]}")
+            folder = f"/home/{found[2]}" if folder.startswith("~") else folder
+        return [Text((found[1] or "") + folder, quoted=True), Text(rest, quoted=False), *word[1:]]
+
+    def _split(self, word: Word) -> list[str]:
+        fields: list[str | None] = [None]
+        for part in word:
+            is_quoted = getattr(part, "quoted", True)
+            values = self._values(part)
+            if not is_quoted and not isinstance(part, Text):
+                values = self._separate(" ".join(values))
+            self._survey.step(len(values))
+            for at, value in enumerate(values):
+                if at:
+                    fields.append(None)
+                if value or is_quoted:
+                    fields[-1] = (fields[-1] or "") + (value if is_quoted else marks.from_glob(value))
+        return [field for field in fields if field is not None]
+
+    def _separate(self, text: str) -> list[str]:
+        separators = "".join(self.variable("IFS") or (" \t\n",))
+        if marks.MARK.search(separators):
+            return [marks.derived(text)]
+        return re.split(f"[{re.escape(separators)}]", text) if separators else [text]
+
+    def _values(self, part: Part) -> list[str]:
+        match part:
+            case Text():
+                return [self._survey.spend(part.value)]
+            case Parameter():
+                return [self._survey.spend(value) for value in self._parameter(part)]
+            case Substitution():
+                return [self._survey.spend(self._capture(part.body, self.state, None).replace("\0", "").rstrip("\n"))]
+            case ProcessSubstitution():
+                output = self._capture(part.body, self.state, None if part.is_input else marks.LOCAL)
+                path = f"/dev/fd/{len(self._survey.contents) + 63}"
+                self._survey.contents[path] = [output]
+                return [path]
+            case Arithmetic():
+                self._arithmetic(part.expression)
+                return [marks.PLAIN]
+
+    def _arithmetic(self, expression: Word) -> str:
+        text = self.check_subscripts(self.text(expression))
+        for before, after in _ASSIGNED_NUMBER.findall(text):
+            self._survey.step()
+            self.state = self.state.assign(before or after, marks.PLAIN)
+        return text
+
+    def _parameter(self, part: Parameter) -> list[str]:
+        known = self.variable(part.name)
+        values = list(known) if known is not None else [self._missing(part.name)]
+        selector = part.name if part.index is None else self._arithmetic(part.index)
+        if part.index is not None and selector not in ("@", "*"):
+            is_exact = selector.isdecimal() and len(selector) < 9 and not marks.MARK.search("".join(values))
+            values = values[int(selector) :][:1] if is_exact else [marks.some_lines("\n".join(values)).rstrip("\n")]
+        elif selector not in ("@", "*"):
+            values = values[:1]
+        if part.prefix == "!":
+            values = self._indirect(values)
+        if part.operator:
+            values = self._operate(part, values, is_set=known is not None and bool(values), is_list=selector in "@*")
+        if part.prefix == "#":
+            return [marks.PLAIN]
+        return values if selector == "@" else [" ".join(values)]
+
+    def _indirect(self, names: list[str]) -> list[str]:
+        name = "".join(names)
+        return list(self.variable(name) or (self._missing(name),)) if name.isidentifier() else [marks.UNKNOWN]
+
+    def _operate(self, part: Parameter, values: list[str], *, is_set: bool, is_list: bool) -> list[str]:
+        operator = part.operator
+        if operator[-1] not in "-=?+":
+            texts = ((piece, " ".join(self._values(piece))) for piece in part.argument)
+            argument = "".join(
+                text if getattr(piece, "quoted", True) else marks.from_glob(text) for piece, text in texts
+            )
+            if operator == "@" and argument == "P":
+                self._survey.unknown("a value is expanded as a prompt, which can run commands")
+            self._survey.step(10 * len(values))
+            if is_list and operator == ":":
+                return [marks.derived("".join(values)) or marks.UNKNOWN]
+            return [parameters.edit(value, operator, argument) for value in values or [""]]
+        argument = self.text(part.argument)
+        is_absent = not is_set or (operator[0] == ":" and not any(values))
+        is_unsure = bool(marks.GAP.search("".join(values))) and part.name in self.state.variables
+        if operator[-1] == "+":
+            return [marks.derived(argument) if is_unsure else "" if is_absent else argument]
+        if operator[-1] == "?" or not is_absent:
+            return values
+        if operator[-1] == "=":
+            self.state = self.state.assign(part.name, self.check_subscripts(argument))
+        # A secret may come from the user's start-up files, so a default does not make it safe.
+        return [argument + (marks.SECRET if marks.SECRET in values else "")]

@@ -1,0 +1,224 @@
+"""Collects the effects of one call, and remembers what its earlier steps did for the sake of later ones."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from remit.core import limits
+from remit.core.effects import Effect, Kind, Place, Risk
+from remit.core.text import shorten
+from remit.effects import marks, wildcards
+from remit.effects.network import endpoint
+from remit.effects.paths import Paths
+from remit.effects.scene import Scene, is_within, normalise
+
+_DEVICE = re.compile(r"/dev/(?:null|zero|full|u?random|tty|std(?:in|out|err)|fd/\d+)|/proc/self/fd/\d+")
+_SOCKET = re.compile(r"/dev/(?:tcp|udp)/([^/]+)/(.+)")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class TooComplexError(Exception):
+    """The call takes more work to judge than the limits allow."""
+
+
+class Survey:
+    def __init__(self, scene: Scene) -> None:
+        self.scene = scene
+        self.paths = Paths(scene)
+        # The pipeline being judged, as it was written.
+        self.source = ""
+        self.secret_variables: set[str] = set()
+        self.downloads: list[str] = []
+        self.new_remotes: list[str] = []
+        # Each text that a path was given. All are kept, since it is not known which branches ran.
+        self.contents: dict[str, list[str]] = {}
+        self.links: dict[str, str] = {}
+        self.copies: dict[str, str] = {}
+        self.depth = 0
+        self._effects: dict[Effect, None] = {}
+        self._folders: set[str] = set()
+        self._steps = limits.SHELL_STEPS
+        self._characters = limits.EXPANDED_CHARS
+
+    @property
+    def effects(self) -> tuple[Effect, ...]:
+        return tuple(self._effects)
+
+    def step(self, cost: int = 1) -> None:
+        self._steps -= cost
+        if self._steps < 0:
+            raise TooComplexError
+
+    def spend(self, text: str) -> str:
+        """Count produced text against the limit, so that doubling a variable in a loop ends early."""
+        self._characters -= len(text)
+        if self._characters < 0:
+            raise TooComplexError
+        return text
+
+    def add(self, effect: Effect) -> None:
+        if len(self._effects) >= limits.EFFECTS and effect.kind is not Kind.UNKNOWN:
+            raise TooComplexError
+        self._effects[effect] = None
+
+    @contextmanager
+    def keeping(self, wanted: Callable[[Effect], bool]) -> Iterator[None]:
+        """Keep only some of the effects that are noted inside."""
+        outer, self._effects = self._effects, {}
+        try:
+            yield
+        finally:
+            outer.update((effect, None) for effect in self._effects if wanted(effect))
+            self._effects = outer
+
+    def unknown(self, note: str) -> None:
+        self.add(Effect(Kind.UNKNOWN, _shown(self.source), note=_shown(note)))
+
+    def run(self, program: str, risk: Risk | None = None) -> None:
+        self.add(Effect(Kind.EXEC, _shown(program), risk=risk))
+
+    def reach(self, address: str, *, sends: bool = False) -> None:
+        """Note a connection. An address that itself carries local data sends it."""
+        where = endpoint(address)
+        if where.is_loopback:
+            risk = Risk.TAMPER if where.port in self.scene.remit_ports else None
+            self.add(Effect(Kind.SEND if sends else Kind.REQUEST, where.host, Place.LOOPBACK, risk))
+            return
+        kind = Kind.SEND if sends or marks.is_local(address) else Kind.REQUEST
+        risk = Risk.CREDENTIAL if where.serves_credentials else None
+        target = self.source if "…" in where.host or not where.host else where.host
+        self.add(Effect(kind, _shown(target), Place.INTERNET, risk))
+
+    def locate(self, word: str, cwd: str) -> str:
+        """Return the absolute path for `word`, through the links that this call has made, and not yet normalised."""
+        if len(word) > limits.PATH_CHARS:
+            word = shorten(word, limits.PATH_CHARS) + marks.UNKNOWN
+        word = _SURROGATE.sub("\ufffd", word.replace("\0", marks.UNKNOWN))
+        path = word if word.startswith("/") or marks.GAP.match(word) else f"{cwd}/{word}"
+        if not self.links:
+            return path
+        self.step(path.count("/"))
+        walked = path.partition("/")[0]
+        for name in path.split("/")[1:]:
+            walked = self.links.get(normalise(f"{walked}/{name}"), f"{walked}/{name}")
+        return walked
+
+    def absolute(self, word: str, cwd: str) -> str:
+        path = self.locate(word, cwd)
+        return path if marks.GAP.search(path) else normalise(path)
+
+    def is_folder(self, path: str) -> bool:
+        """Whether `path` is a folder now, or may be once the earlier steps have run."""
+        return os.path.isdir(path) or any(is_within(folder, path) for folder in self._folders)
+
+    def read(self, word: str, cwd: str, *, tree: bool = False) -> str:
+        """Note a read, and return marks that stand for what is read."""
+        path = self.absolute(word, cwd)
+        if marks.OBSCURED in path or marks.DOWNLOADED in path:
+            self.unknown("the file to read is worked out as the command runs")
+        elif marks.SECRET in path:
+            self.run(self.source, Risk.CREDENTIAL)
+        risk = self._touch(Kind.READ, word, cwd, tree=tree)
+        if _DEVICE.fullmatch(path):
+            return "".join(self.contents.get(path, ()))
+        if self.is_downloaded(path):
+            return marks.DOWNLOADED
+        earlier = marks.derived("".join(self.contents.get(path, ())))
+        return earlier + (marks.SECRET if risk is Risk.CREDENTIAL else marks.LOCAL)
+
+    def write(self, word: str, cwd: str, content: str = "", *, tree: bool = False) -> None:
+        path = self.absolute(word, cwd)
+        self._touch(Kind.WRITE, word, cwd, tree=tree)
+        if _DEVICE.fullmatch(path):
+            return
+        if marks.DOWNLOADED in content:
+            self.downloads.append(path)
+        if content:
+            self.contents.setdefault(path, []).append(content)
+
+    def make_folder(self, word: str, cwd: str) -> None:
+        self.write(word, cwd)
+        self._folders.add(self.absolute(word, cwd))
+
+    def delete(self, word: str, cwd: str) -> None:
+        self._touch(Kind.DELETE, word, cwd, tree=True)
+
+    def risk_of(self, kind: Kind, word: str, cwd: str) -> Risk | None:
+        """Say what touching `word` would risk, without noting it."""
+        return next((effect.risk for effect in self._on(kind, self.locate(word, cwd), tree=False) if effect.risk), None)
+
+    def is_downloaded(self, path: str) -> bool:
+        if any(is_within(path, earlier) for earlier in self.scene.downloads) and os.path.exists(path):
+            return True
+        # An archive unpacked into a folder that is in use accounts only for the files that are new.
+        return any(
+            path == download or (is_within(path, download) and not os.path.exists(path)) for download in self.downloads
+        )
+
+    def _touch(self, kind: Kind, word: str, cwd: str, *, tree: bool) -> Risk | None:
+        path = self.locate(word, cwd)
+        if not word or _DEVICE.fullmatch(path):
+            return None
+        if socket := _SOCKET.fullmatch(path):
+            self.reach(f"{socket[1]}:{socket[2]}", sends=kind is not Kind.READ)
+            return None
+        if kind is not Kind.READ and marks.GAP.search(path):
+            self.unknown(f"the file to {kind.removeprefix('file.')} is worked out as the command runs")
+        effects = self._on(kind, path, tree=tree)
+        for effect in effects:
+            self.add(effect)
+        return next((effect.risk for effect in effects if effect.risk), None)
+
+    def _on(self, kind: Kind, path: str, *, tree: bool) -> list[Effect]:
+        """Return the effect on `path`, and on each thing that its wildcards cover and that is judged otherwise."""
+        if marks.GAP.search(path):
+            risk = self.paths.risk(kind, path, path, Place.OUTSIDE, tree=tree)
+            return [Effect(kind, _shown(path), Place.OUTSIDE, risk)] if risk or kind is Kind.READ else []
+        effect = self._on_one(kind, path, tree=tree)
+        if not marks.WILDCARD.search(path):
+            return [effect]
+        others = (self._on_one(kind, match, tree=tree) for match in self._covered(kind, path))
+        return [effect, *(other for other in others if (other.place, other.risk) != (effect.place, effect.risk))]
+
+    def _on_one(self, kind: Kind, path: str, *, tree: bool) -> Effect:
+        self.step(4 + path.count("/") // 4)
+        written = normalise(path)
+        folder, name = os.path.split(path)
+        # Deleting a link leaves what it points at, unless a trailing slash goes through it.
+        keeps_link = kind is Kind.DELETE and name not in ("", ".", "..")
+        resolved = os.path.join(os.path.realpath(folder), name) if keeps_link else os.path.realpath(path)
+        place = self.paths.place(kind, resolved)
+        risk = self.paths.risk(kind, written, resolved, place, tree=tree)
+        return Effect(kind, _shown(written), place, risk, _shown(resolved) if resolved != written else None)
+
+    def _covered(self, kind: Kind, path: str) -> list[str]:
+        pattern = normalise(path)
+        self.step(20)
+        name, folder = os.path.basename(pattern), wildcards.fixed_folder(pattern)
+        is_search = marks.BELOW in pattern
+        if is_search and not marks.MARK.sub("", name) and (kind is not Kind.READ or marks.PLAIN in name):
+            return []
+        # A search for `*.json` covers only what exists; one for `.env*` shows what it is after.
+        is_vague = is_search and marks.WILDCARD.match(name)
+        landmarks = (mark for mark in self.paths.landmarks(folder) if wildcards.could_match(pattern, mark))
+        present = wildcards.existing(pattern)
+        self.step(len(present) // 8)
+        notable = [path for path in present if self._is_notable(kind, path, folder)]
+        suffix = "/" if path.endswith("/") else ""
+        return [mark for mark in landmarks if not is_vague or os.path.exists(mark)] + [p + suffix for p in notable]
+
+    def _is_notable(self, kind: Kind, path: str, folder: str) -> bool:
+        """Pass over the glob's ordinary matches cheaply: there may be thousands."""
+        groups = ("credential",) if kind is Kind.READ else ("tamper", "settings_folders", "persistence", "history")
+        if any(self.paths.is_in(group, path) for group in groups):
+            return True
+        if any(is_within(own, path) for own in (*self.scene.remit_paths, self.paths.home, self.paths.project)):
+            return True
+        while len(path) > len(folder) and not os.path.islink(path):
+            path = os.path.dirname(path)
+        return len(path) > len(folder)
+
+
+def _shown(text: str) -> str:
+    return marks.show(text) if text.isascii() else _SURROGATE.sub("\ufffd", marks.show(text))
