@@ -27,7 +27,6 @@ class Place(StrEnum):
     OUTSIDE = "outside"
     LOOPBACK = "loopback"
     REMOTE = "remote"
-    REGISTRY = "registry"
     INTERNET = "internet"
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import platformdirs
 
+from remit.core.errors import RemitError
 from remit.core.files import create_secret
 
 
@@ -21,7 +22,6 @@ class Home:
         self.sessions = root / "sessions"
         self.hook = root / "hook"
         self.hosts = root / "hosts"
-        self.backups = root / "backups"
         self.log = root / "service.log"
         self.service_lock = root / "service.lock"
         # A folder each, so that a sandbox can be given one socket without the other.
@@ -37,12 +37,16 @@ class Home:
     def is_set_up(self) -> bool:
         return self.signing_key.parent.is_dir()
 
+    def require_set_up(self) -> None:
+        if not self.is_set_up:
+            raise RemitError(f"remit has not been set up in {self.root}", "Run `remit protect`.")
+
     def create(self) -> None:
         """Make whichever private folders and keys are missing."""
         self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
         for file in (self.signing_key, self.agent_socket, self.admin_socket):
             file.parent.mkdir(mode=0o700, exist_ok=True)
-        for folder in (self.authority, self.ledger, self.sessions, self.hook, self.hosts, self.backups):
+        for folder in (self.authority, self.ledger, self.sessions, self.hook, self.hosts):
             folder.mkdir(mode=0o700, exist_ok=True)
         for key in (self.signing_key, self.session_key):
             with contextlib.suppress(FileExistsError):

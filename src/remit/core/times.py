@@ -24,5 +24,9 @@ def parse_duration(text: str) -> timedelta:
     raise UsageError(f"{text!r} is not a duration between a second and ten years", "Write it like 15m, 8h or 7d.")
 
 
+def after(duration: str | None) -> datetime | None:
+    return None if duration is None else now() + parse_duration(duration)
+
+
 def local(moment: datetime) -> str:
     return f"{moment.astimezone():%Y-%m-%d %H:%M:%S}"

@@ -22,7 +22,7 @@ def _patterns() -> dict[str, list[str]]:
 @cache
 def _matcher(group: str) -> re.Pattern[str]:
     """Compile a group to match a lower-case path in which `~` stands for the home folder."""
-    anchored, floating = [], []
+    anchored, floating = list[str](), list[str]()
     for pattern in _patterns()[group]:
         body = "[^/]{0,255}".join(map(re.escape, pattern.lower().rstrip("/").split("*")))
         body += "(?:/|$)" if pattern.endswith("/") else "$"

@@ -14,17 +14,18 @@ from remit.effects.scene import Scene
 from remit.effects.shell.interpreter import survey_command
 from remit.effects.survey import Survey, TooComplexError
 
-Role = Literal["shell", "read", "write", "grep", "url"]
+Role = Literal["shell", "read", "write", "grep", "url", "opaque"]
 
 
 class Contract(Struct, frozen=True, forbid_unknown_fields=True):
-    """What a tool does with its arguments. `when` applies the `risk` only if those arguments have those values."""
+    """What a tool does with its arguments. `when` and `unless` tie the `risk` to the values of arguments."""
 
     required: dict[str, Role] = {}
     optional: dict[str, Role] = {}
     place: Place | None = None
     risk: Risk | None = None
     when: dict[str, list[str | bool]] = {}
+    unless: dict[str, list[str | bool]] = {}
 
 
 class Findings(Struct, frozen=True):
@@ -42,7 +43,8 @@ def survey_call(call: Call, contracts: Mapping[str, Contract], scene: Scene) -> 
         return Findings((Effect(Kind.TOOL, call.tool, risk=Risk.NO_CONTRACT),), [], [])
     if missing := [name for name in contract.required if not isinstance(call.arguments.get(name), str)]:
         raise RemitError(f"The {call.tool} call has no text in `{missing[0]}`")
-    is_risky = all(call.arguments.get(name, "") in values for name, values in contract.when.items())
+    is_risky = all(call.arguments.get(name) in values for name, values in contract.when.items())
+    is_risky &= not any(call.arguments.get(name) in values for name, values in contract.unless.items())
     survey.add(Effect(Kind.TOOL, call.tool, contract.place, contract.risk if is_risky else None))
     for name, role in (contract.required | contract.optional).items():
         value = call.arguments.get(name)
@@ -70,6 +72,8 @@ def _apply(survey: Survey, role: Role, value: str, call: Call) -> None:
                 survey.read(value[len("file://") :], scene.cwd)
             case "url":
                 survey.reach(value)
+            case "opaque":
+                survey.unknown(f"remit cannot read the language of {call.tool}")
     except (TooComplexError, RecursionError):
         survey.source = value
         survey.unknown("it is too large or too deeply nested to follow")

@@ -105,9 +105,9 @@ def _match(words: list[str], parsed: Parsed, at: int) -> int | None:
         return at
     for position in range(at, min(len(parsed.operands), at + 8)):
         is_anywhere = words[0] == "**"
-        if match_name(words[is_anywhere], parsed.operands[position].lower()):
-            if (end := _match(words[1 + is_anywhere :], parsed, position + 1)) is not None:
-                return end
+        fits = match_name(words[is_anywhere], parsed.operands[position].lower())
+        if fits and (end := _match(words[1 + is_anywhere :], parsed, position + 1)) is not None:
+            return end
         if not is_anywhere and position not in parsed.doubtful:
             break
     return None

@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 from dataclasses import replace
+from itertools import pairwise
 
 from remit.effects import marks
 from remit.effects.programs.catalogue import Entry
@@ -33,7 +34,7 @@ def find(command: Command, _entry: Entry, _parsed: Parsed) -> str:
             output += inside.run(
                 [word.replace("{}", command.path(path) if inside is not command else path) for word in argv]
             )
-    for test, value in zip(tests, tests[1:], strict=False):
+    for test, value in pairwise(tests):
         if test in ("-fprint", "-fprint0", "-fprintf", "-fls"):
             command.write(value)
     if "-printf" in tests or "-ls" in tests:

@@ -16,8 +16,8 @@ def container(command: Command, entry: Entry, parsed: Parsed) -> str:
     """`docker run`: the container can do to a mounted path whatever the mount allows."""
     mounts = [(value.partition(":")[0], ":ro" in value) for value in parsed.values("-v --volume") if ":" in value]
     for value in parsed.values("--mount"):
-        source = re.search(r"(?:source|src)=([^,]*)", value)
-        mounts += [(source[1], bool(re.search(r"readonly|\bro\b", value)))] if source else []
+        named = re.search(r"(?:source|src)=([^,]*)", value)
+        mounts += [(named[1], bool(re.search(r"readonly|\bro\b", value)))] if named else []
     for source, is_read_only in mounts:
         if source.endswith(".sock"):
             command.flag(Risk.PRIVILEGE)

@@ -8,7 +8,7 @@ from remit.effects.grepping import Search
 from remit.effects.programs.catalogue import Entry
 from remit.effects.programs.command import Command
 from remit.effects.programs.options import Parsed
-from remit.effects.programs.roles import apply_options
+from remit.effects.programs.roles import apply_options, apply_role
 from remit.effects.programs.search import SOME_NAME
 
 _SECRET_WORD = re.compile(r"secret|token|passw|credential|key|aws", re.IGNORECASE)
@@ -91,7 +91,7 @@ def sed(command: Command, entry: Entry, parsed: Parsed) -> str:
         if "e" in (found["flags"] or "") or (found["verb"] == "e" and not found["rest"]):
             command.survey.unknown("sed runs the text that it edits")
         elif found["verb"]:
-            {"e": command.shell, "r": command.read, "w": command.write}[found["verb"].lower()](found["rest"])
+            apply_role(command, {"e": "shell", "r": "read", "w": "write"}[found["verb"].lower()], [found["rest"]])
     if not is_in_place:
         return marks.derived("".join(map(command.read, files or ["-"])))
     for file in files:

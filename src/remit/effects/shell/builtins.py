@@ -46,7 +46,7 @@ def _popd(command: Command, state: State) -> Outcome:
 def _read(command: Command, state: State) -> Outcome:
     """`read` and `mapfile`. Each line of a listing gives a state of its own."""
     is_read = command.name == "read"
-    parsed = parse_options(command.arguments, frozenset("-a -d -i -n -N -p -t -u".split() if is_read else ("-d", "-n")))
+    parsed = parse_options(command.arguments, frozenset(f"-{letter}" for letter in ("adinNptu" if is_read else "dn")))
     lines = (command.stdin or marks.UNKNOWN).replace("\0", "\n").splitlines() or [""]
     if parsed.has("-u -n -N -C") or any(parsed.values("-d")):
         lines = [marks.derived("".join(lines) + marks.UNKNOWN)]

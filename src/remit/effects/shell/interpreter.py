@@ -34,9 +34,9 @@ def survey_command(survey: Survey, text: str) -> None:
         return
     shell = Shell(survey, None)
     shell.evaluate(text, [State(survey.scene.cwd)])
-    if marks.SECRET in "".join(shell.output):
-        if not any(effect.risk is Risk.CREDENTIAL for effect in survey.effects):
-            survey.run(text, Risk.CREDENTIAL)
+    prints_secret = marks.SECRET in "".join(shell.output)
+    if prints_secret and not any(effect.risk is Risk.CREDENTIAL for effect in survey.effects):
+        survey.run(text, Risk.CREDENTIAL)
 
 
 def _run_nested(outer: State, command: Command, code: str, arguments: list[str]) -> str:
@@ -184,9 +184,9 @@ class Shell(Flow):
             self.survey.run(name)
             outcome = BUILTINS[name](command, state)
             return Outcome(distinct(outcome.succeeded), distinct(outcome.failed))
-        if (outcome := self._code_builtin(command, state)) is not None:
+        if ran := self._code_builtin(command, state):
             self.survey.run(name)
-            return outcome
+            return ran
         self.output.append(judge_program(command))
         return Outcome([state], []) if name in ("echo", "pwd", "true", ":") else Outcome.either([state])
 

@@ -185,7 +185,7 @@ class Parser(WordReader):
                 return self._case()
             case "[[":
                 return self._test()
-        self.fail(f"unexpected {keyword!r}")
+        return self.fail(f"unexpected {keyword!r}")
 
     def _if(self) -> Node:
         branches = [(self._until("then"), self._sequence())]
@@ -200,7 +200,8 @@ class Parser(WordReader):
             return syntax.While(Test([[syntax.Arithmetic(expression)]]), self._loop_body())
         name = literal(self.word()) or self.fail("an unusual loop variable")
         self._newlines()
-        words = self._words() if self._accept("in") else [[syntax.Parameter("@", quoted=True)]]
+        arguments: Word = [syntax.Parameter("@", quoted=True)]
+        words = self._words() if self._accept("in") else [arguments]
         return syntax.For(name, words, self._loop_body())
 
     def _loop_body(self) -> Node:
@@ -240,7 +241,7 @@ class Parser(WordReader):
         return case
 
     def _test(self) -> Node:
-        words = []
+        words: list[Word] = []
         while True:
             if self.peek() == "#":
                 self.fail("a # inside [[ ]]")
@@ -267,9 +268,9 @@ class Parser(WordReader):
             self.fail(f"unexpected {self.peek() or 'end'!r}")
         # Only an escaped line break lets a keyword or an assignment get this far.
         first = command.words[0][0] if command.words else None
-        if isinstance(first, Text) and not first.quoted and first.value != "time":
-            if _ASSIGNED.match(first.value) or _RESERVED.fullmatch(literal(command.words[0]) or ""):
-                self.fail(f"unexpected {first.value[:20]!r}")
+        bare = first.value if isinstance(first, Text) and not first.quoted and first.value != "time" else ""
+        if _ASSIGNED.match(bare) or (_RESERVED.fullmatch(bare) and len(command.words[0]) == 1):
+            self.fail(f"unexpected {bare[:20]!r}")
         return command
 
     def _assignment(self) -> Assignment | None:

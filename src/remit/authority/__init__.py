@@ -1,0 +1,1 @@
+"""Grants and their exceptions: what an agent may do, signed."""
