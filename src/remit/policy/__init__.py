@@ -1,0 +1,1 @@
+"""Cedar policies: loading them, and asking them about a call and its effects."""
