@@ -1,0 +1,72 @@
+"""What a receipt says."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from remit.core import limits
+from remit.core.decisions import Decision, Mode, Verdict
+from remit.core.effects import Effect
+from remit.core.redaction import recordable, recordable_effect
+
+_SENTENCE_CHARS = 600
+_NAMES = ("agent", "session", "project", "tool", "call_id", "rule", "subject")
+
+
+class Receipt(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The ledger fills in `id`, `previous` and `time`."""
+
+    id: int = 0
+    previous: str = ""
+    time: datetime | None = None
+    kind: Literal["decision", "observation", "authority", "notice"]
+    channel: str | None = None
+    agent: str | None = None
+    session: str | None = None
+    project: str | None = None
+    tool: str | None = None
+    call_id: str | None = None
+    digest: str | None = None
+    # What was enforced. If a mode or a pause let the call through, `advisory` is what would have been.
+    verdict: Verdict | None = None
+    advisory: Verdict | None = None
+    rule: str | None = None
+    reason: str | None = None
+    grant: str | None = None
+    mode: Mode | None = None
+    paused: bool = False
+    delegated_to: str | None = None
+    exceptions: tuple[str, ...] = ()
+    effects: tuple[Effect, ...] = ()
+    effects_left_out: int = 0
+    # Each rule that held or denied, with the effects that it was about.
+    refusals: tuple[Decision, ...] = ()
+    event: str | None = None
+    subject: str | None = None
+    decision: int | None = None
+
+
+def redacted(receipt: Receipt) -> Receipt:
+    """Return the receipt as it may be signed. All text that came from an agent passes through here."""
+    names = {name: recordable(value) for name in _NAMES if (value := getattr(receipt, name))}
+    kept = limits.RECORDED_EFFECTS
+    return replace(
+        receipt,
+        **names,
+        reason=receipt.reason and recordable(receipt.reason, _SENTENCE_CHARS),
+        effects=tuple(map(recordable_effect, receipt.effects[:kept])),
+        effects_left_out=max(0, len(receipt.effects) - kept),
+        refusals=tuple(map(redacted_decision, receipt.refusals[:16])),
+    )
+
+
+def redacted_decision(decision: Decision) -> Decision:
+    return replace(
+        decision,
+        rule=recordable(decision.rule),
+        reason=recordable(decision.reason, _SENTENCE_CHARS),
+        remedy=recordable(decision.remedy, _SENTENCE_CHARS),
+        effects=tuple(map(recordable_effect, decision.effects[: limits.RECORDED_EFFECTS])),
+    )

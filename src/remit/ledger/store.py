@@ -1,0 +1,158 @@
+"""The ledger on disk: receipts in SQLite, and a checkpoint kept apart so that cutting them off shows."""
+
+import fcntl
+import os
+import secrets
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from remit.core import database, times
+from remit.core.errors import REPAIR, RemitError
+from remit.core.signing import Signer
+from remit.ledger import chain
+from remit.ledger.chain import Head, Header, LedgerError
+from remit.ledger.receipts import Receipt, redacted
+
+# Line 0 is the header.
+_SCHEMA = "CREATE TABLE IF NOT EXISTS lines (id INTEGER PRIMARY KEY, line BLOB NOT NULL)"
+_SELECT = "SELECT id, CAST(line AS BLOB) FROM lines"
+# The checkpoint is rewritten in place, which is atomic while it fits in one sector.
+_CHECKPOINT_BYTES = 512
+
+
+class Ledger:
+    """Several processes may append: each takes a lock on the checkpoint and continues the one chain."""
+
+    def __init__(self, folder: Path, checkpoint: Path, signer: Signer) -> None:
+        self._path = folder / "receipts.db"
+        self._checkpoint_path = checkpoint
+        self._signer = signer
+        self._connection: sqlite3.Connection | None = None
+        self._inode = 0
+        self._trusted: tuple[Head, bytes] | None = None
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+        self._connection = self._trusted = None
+
+    def append(self, receipts: Sequence[Receipt]) -> list[Receipt]:
+        """Commit the receipts together, and return them as recorded. They are on disk when this returns."""
+        recorded, rows, now = [], [], times.now()
+        with self._locked() as (connection, checkpoint):
+            head = self._checked_head(connection, checkpoint)
+            for position, receipt in enumerate(receipts, 1):
+                recorded.append(replace(redacted(receipt), id=head.receipts + 1, previous=head.hash, time=now))
+                line = chain.receipt_line(recorded[-1], self._signer if position == len(receipts) else None)
+                head = chain.head_at(head.receipts + 1, line)
+                rows.append((head.receipts, line))
+            with connection:
+                connection.execute("BEGIN IMMEDIATE")
+                connection.executemany("INSERT INTO lines VALUES (?, ?)", rows)
+            self._write_checkpoint(checkpoint, head)
+        return recorded
+
+    def verify(self) -> Head:
+        """Check every receipt, raising `LedgerError` unless the ledger is whole."""
+        with self._locked() as (connection, checkpoint):
+            sealed = self._checked_head(connection, checkpoint)
+        lines = self._lines(sealed.receipts)
+        head = chain.verify(next(lines, b""), lines, self._signer.public_key)
+        chain.compare(head, sealed)
+        return head
+
+    def export(self) -> Iterator[bytes]:
+        """Yield the header, every receipt and the checkpoint."""
+        with self._locked() as (connection, checkpoint):
+            head = self._checked_head(connection, checkpoint)
+        yield from self._lines(head.receipts)
+        yield chain.checkpoint_line(head, self._signer)
+
+    def get(self, number: int) -> Receipt:
+        with self._reading() as connection:
+            row = connection.execute(f"{_SELECT} WHERE id = ? AND id > 0", (min(abs(number), 2**62),)).fetchone()
+        if row is None or number < 0:
+            raise RemitError(f"There is no receipt {number}", "See `remit audit list`.")
+        return chain.read_receipt(row[1])
+
+    def newest_first(self) -> Iterator[Receipt]:
+        with self._reading() as connection:
+            for _, line in connection.execute(f"{_SELECT} WHERE id > 0 ORDER BY id DESC"):
+                yield chain.read_receipt(line)
+
+    def _lines(self, last: int) -> Iterator[bytes]:
+        with self._reading() as connection:
+            rows = connection.execute(f"{_SELECT} WHERE id <= ? ORDER BY id", (last,))
+            for position, (number, line) in enumerate(rows):
+                if number != position:
+                    raise LedgerError(f"Receipt {position} is missing or out of order")
+                yield line
+
+    @contextmanager
+    def _reading(self) -> Iterator[sqlite3.Connection]:
+        try:
+            # A file that was deleted or swapped would swallow receipts, so the one at the path is always used.
+            if self._connection is None or not self._path.exists() or self._path.stat().st_ino != self._inode:
+                self.close()
+                self._connection = database.connect(self._path, _SCHEMA, version=1)
+                self._inode = self._path.stat().st_ino
+            yield self._connection
+        except (sqlite3.OperationalError, OSError) as error:
+            self.close()
+            remedy = f"Check that {self._path.parent} is writable and has space. {REPAIR}"
+            raise RemitError(f"The ledger cannot be used: {error}", remedy) from None
+        except sqlite3.DatabaseError as error:
+            self.close()
+            raise LedgerError(f"The ledger is damaged: {error}", REPAIR) from None
+
+    @contextmanager
+    def _locked(self) -> Iterator[tuple[sqlite3.Connection, int]]:
+        with self._reading() as connection:
+            checkpoint = os.open(self._checkpoint_path, os.O_RDWR | os.O_CREAT, 0o600)
+            try:
+                fcntl.flock(checkpoint, fcntl.LOCK_EX)
+                yield connection, checkpoint
+            finally:
+                os.close(checkpoint)
+
+    def _checked_head(self, connection: sqlite3.Connection, checkpoint: int) -> Head:
+        """Return the head, if it is what was last signed. Appending to any other would hide the damage."""
+        written = os.pread(checkpoint, _CHECKPOINT_BYTES, 0).strip()
+        last = connection.execute(f"{_SELECT} ORDER BY id DESC LIMIT 1").fetchone()
+        if last is None and not written:
+            header = Header("remit-ledger/1", secrets.token_hex(16), self._signer.public_key)
+            last = 0, msgspec.json.encode(header)
+            connection.execute("INSERT INTO lines VALUES (?, ?)", last)
+        head = chain.head_at(*last or (0, b""))
+        if self._trusted == (head, written):
+            return head
+        try:
+            if written or head.receipts:
+                self._compare(connection, head, chain.read_checkpoint(written, self._signer.public_key))
+        except LedgerError as error:
+            raise LedgerError(error.problem, REPAIR) from None
+        self._write_checkpoint(checkpoint, head)
+        os.fsync(checkpoint)
+        return head
+
+    def _compare(self, connection: sqlite3.Connection, head: Head, signed: Head) -> None:
+        if head.receipts <= signed.receipts:
+            chain.compare(head, signed)
+            return
+        # A crash can leave the checkpoint behind. Then the last commit's own signature vouches for the rest.
+        rows = connection.execute(
+            f"{_SELECT} WHERE id IN (?, ?) ORDER BY id", (signed.receipts, head.receipts)
+        ).fetchall()
+        chain.compare(chain.head_at(*rows[0]), signed)
+        if not chain.is_sealed(rows[-1][1], self._signer.public_key):
+            raise LedgerError(f"Receipt {head.receipts} is not signed")
+
+    def _write_checkpoint(self, checkpoint: int, head: Head) -> None:
+        line = chain.checkpoint_line(head, self._signer)
+        os.pwrite(checkpoint, line.ljust(_CHECKPOINT_BYTES - 1) + b"\n", 0)
+        self._trusted = head, line
