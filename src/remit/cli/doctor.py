@@ -1,0 +1,92 @@
+"""`remit doctor`."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from remit.cli import terminal
+from remit.cli.protect import ensure_grant
+from remit.cli.terminal import Json, say
+from remit.core.errors import RemitError
+from remit.core.home import Home
+from remit.effects.repository import find_project
+from remit.gate import upkeep
+from remit.gate.policies import repository_policies
+from remit.gate.upkeep import Check, run_check
+from remit.hosts import launcher
+from remit.hosts.protection import Protection
+from remit.hosts.registry import HOSTS
+from remit.policy.folders import load_folder
+from remit.service import client
+
+
+def doctor(*, repair: bool = False, json: Json = False) -> int:
+    """Check that everything works, by sending a call that must be refused through each installed hook.
+
+    Parameters
+    ----------
+    repair
+        Mend what can be mended first. Damaged files are set aside, never deleted.
+    """
+    home, project = Home.locate(), Path(find_project(os.getcwd()))
+    everyone = [Protection(home, host, os.environ) for host in HOSTS.values()]
+    protected = [each for each in everyone if each.installed_in or each.status(project).configured]
+    if not protected:
+        home.require_set_up()
+    repairs = list(_repair(home, protected)) if repair else []
+    checks = upkeep.check_state(home) if home.is_set_up else [Check("state", False, f"{home.root} is missing.")]
+    if (folder := repository_policies(str(project))).is_dir():
+        checks.append(run_check("project", lambda: f"{len(load_folder(folder).policies):,} policies in {folder}"))
+    if home.is_set_up:
+        checks.append(run_check("service", lambda: _service(home)))
+    checks += [_check_host(each, project) for each in protected] or [
+        Check("hosts", False, "None. Run `remit protect`.")
+    ]
+
+    is_sound = all(check.ok for check in checks)
+    if json:
+        terminal.print_json({"ok": is_sound, "repairs": repairs, "checks": checks})
+        return int(not is_sound)
+    for action in repairs:
+        say(("Repair: ", "bold"), action)
+    terminal.table(
+        [("ok", "green") if check.ok else ("FAIL", "bold red"), check.name, check.detail] for check in checks
+    )
+    if not is_sound and not repair:
+        say("Try `remit doctor --repair`. `remit unprotect` always works.")
+    return int(not is_sound)
+
+
+def _repair(home: Home, protected: list[Protection]) -> Iterator[str]:
+    client.stop(home)
+    yield from upkeep.repair_state(home)
+    if launcher.stale_files(home, HOSTS.values()):
+        launcher.install_files(home, HOSTS.values())
+        yield f"Rewrote the hook's files in {home.hook}."
+    for protection in protected:
+        try:
+            settings = protection.with_hooks()
+            if settings.text != settings.original:
+                launcher.refuse_throwaway_environment()
+                yield f"Rewrote remit's hooks in {settings.path}."
+            protection.install(settings)
+        except RemitError as error:
+            yield f"Left the settings of {protection.host.title} alone. {error}"
+    # A Grant that was revoked or has expired was meant to end, so only a lost one is replaced.
+    if not upkeep.read_authority(home).records:
+        yield f"Issued the Grant {ensure_grant(home)} from the coding profile."
+
+
+def _service(home: Home) -> str:
+    client.start(home)
+    return f"running, process {client.running_pid(home)}"
+
+
+def _check_host(protection: Protection, project: Path) -> Check:
+    def check() -> str:
+        if problems := protection.status(project).problems:
+            raise RemitError(" ".join(problems).rstrip("."))
+        protection.prove()
+        return "the installed hook refused a test call"
+
+    return run_check(protection.host.name, check)

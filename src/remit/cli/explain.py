@@ -1,0 +1,100 @@
+"""`remit explain`."""
+
+import os
+import shlex
+import sys
+from typing import Annotated
+
+import msgspec
+from cyclopts import Parameter
+
+from remit.cli import terminal
+from remit.cli.terminal import Json, Piece, say
+from remit.core import limits
+from remit.core.calls import freeze
+from remit.core.decisions import Verdict
+from remit.core.effects import Effect, Kind
+from remit.core.home import Home
+from remit.core.redaction import redact
+from remit.gate.rehearsal import rehearse
+from remit.gate.requests import CHECK_SESSION, Answer, Caller, Proposal
+from remit.hosts.hook_client import SHOWN_VARIABLES
+from remit.hosts.registry import HOSTS
+from remit.ledger.receipts import Receipt
+
+
+def local_proposal(tool: str, arguments: dict[str, object], cwd: str | None = None) -> Proposal:
+    """Return a call as Claude Code would make it here, with the variables that its hook would pass on."""
+    host = HOSTS["claude-code"]
+    environment = {
+        name: value if value.startswith("/") or os.fsencode(name) in SHOWN_VARIABLES else None
+        for name, value in os.environ.items()
+    }
+    caller = Caller(host.name, CHECK_SESSION, os.path.abspath(cwd or "."), environment)
+    return Proposal(caller, freeze(tool, arguments), host.contracts)
+
+
+def rehearse_command(home: Home, command: str) -> Answer:
+    return rehearse(home, local_proposal("Bash", {"command": command}))
+
+
+def explain(command: Annotated[str, Parameter(allow_leading_hyphen=True)], /, *, json: Json = False) -> None:
+    """Show how a shell command would be judged in this folder, and why. Nothing is run or recorded.
+
+    Parameters
+    ----------
+    command
+        The command, in quotes, or - to read it from standard input.
+    """
+    home = Home.locate()
+    command = sys.stdin.read(limits.COMMAND_CHARS + 1) if command == "-" else command
+    answer = rehearse_command(home, command)
+    decision, receipt, way = answer.decision, answer.receipt, _way_to_allow(answer, command)
+    if json:
+        fields = {
+            "verdict": answer.verdict,
+            "advisory": receipt.advisory,
+            "rule": decision.rule,
+            "reason": decision.reason,
+        }
+        fields |= {"remedy": decision.remedy, "allow_with": way, "project": receipt.project}
+        terminal.print_json(fields | msgspec.to_builtins({"effects": receipt.effects, "refusals": receipt.refusals}))
+        return
+    say(terminal.verdict(decision.verdict), f"  {decision.reason} ", (f"[{decision.rule}]", "dim"))
+    say()
+    show_effects(receipt)
+    say()
+    if receipt.advisory:
+        say(f"It would run all the same, because remit is {'paused' if receipt.paused else f'in {receipt.mode} mode'}.")
+    if decision.remedy:
+        say(("The agent is told: ", "bold"), decision.remedy)
+    if way:
+        say(("To allow just this: " if decision.verdict is Verdict.HOLD else "To change that: ", "bold"), way)
+    if decision.verdict is Verdict.ALLOW:
+        say("remit judges the command line. It cannot see inside the programs that it runs.")
+    if not home.is_set_up:
+        say(("This is the answer of the coding profile. Run `remit protect` to enforce it.", "dim"))
+
+
+def show_effects(receipt: Receipt) -> None:
+    refused = {effect: refusal for refusal in reversed(receipt.refusals) for effect in refusal.effects}
+
+    def row(effect: Effect) -> list[Piece]:
+        refusal = refused.get(effect)
+        traits = ", ".join(filter(None, (effect.place, effect.risk)))
+        target = str(effect).removeprefix(f"{effect.kind} ")
+        return [terminal.verdict(refusal.verdict if refusal else "allow"), effect.kind, (traits, "dim"), target]
+
+    effects = [effect for effect in receipt.effects if effect.kind is not Kind.TOOL or effect in refused]
+    terminal.table(map(row, dict.fromkeys([*(effects or receipt.effects), *refused])))
+    if receipt.effects_left_out:
+        say(f"There are {receipt.effects_left_out:,} more effects, all of which were judged.")
+
+
+def _way_to_allow(answer: Answer, command: str) -> str | None:
+    decision = answer.decision
+    if decision.verdict is Verdict.HOLD:
+        return f"remit allow --project --command {shlex.quote(redact(command))}"
+    if decision.verdict is Verdict.ALLOW or decision.firm:
+        return None
+    return "remit policy check" if decision.rule.startswith("cedar:") else f"remit grant edit {answer.receipt.grant}"

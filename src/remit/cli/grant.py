@@ -1,0 +1,212 @@
+"""`remit grant`."""
+
+import os
+import shlex
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Annotated, Any, cast, get_args
+
+import msgspec
+from cyclopts import App, Parameter
+
+from remit.authority.records import Exemption, Grant, Record
+from remit.authority.store import Authority
+from remit.authority.terms import Profile, parse_terms, profile_text, with_mode
+from remit.cli import terminal
+from remit.cli.allow import reach
+from remit.cli.terminal import Json, say
+from remit.core import limits, times
+from remit.core.decisions import Mode
+from remit.core.errors import RemitError, UsageError
+from remit.core.files import read_text
+from remit.core.home import Home
+from remit.core.text import visible
+from remit.effects.repository import find_project
+from remit.gate import upkeep
+from remit.gate.admin import Issue, Revoke
+from remit.hosts.registry import host_named
+from remit.service import client
+
+app = App(name="grant", help="A Grant is the signed standing permission of an agent.")
+
+_Id = Annotated[str, Parameter(name="ID")]
+
+
+@app.command(name="list")
+def list_grants(*, everything: Annotated[bool, Parameter(name="--all")] = False, json: Json = False) -> None:
+    """List Grants, and the exceptions that `remit allow` made.
+
+    Parameters
+    ----------
+    everything
+        Include those that were replaced or revoked, and exceptions that have expired.
+    """
+    home, now = Home.locate(), times.now()
+    authority = upkeep.read_authority(home) if home.is_set_up else Authority([])
+    shown = [
+        record
+        for record in authority.records
+        if isinstance(record, Grant | Exemption)
+        and (everything or record in authority.grants or authority.state(record, now) == "active")
+    ]
+    if json:
+        terminal.print_json([_fields(record, authority) for record in shown])
+    elif not shown:
+        say("There are no Grants. `remit protect` or `remit grant issue` makes one.")
+    else:
+        rows = ([each.id, authority.state(each, now), _expiry(each), _summary(each)] for each in shown)
+        terminal.table(rows, ["ID", "STATE", "EXPIRES", "WHAT"])
+
+
+@app.command
+def show(name: _Id | None = None, /, *, json: Json = False) -> None:
+    """Print a Grant as TOML that `remit grant issue --file` accepts.
+
+    Parameters
+    ----------
+    name
+        A Grant, an exception, or a profile: coding or read-only. The default is the Grant in force here.
+    """
+    if name in get_args(Profile):
+        terms = profile_text(cast(Profile, name))
+        return terminal.print_json({"terms": terms}) if json else _print_terms(terms)
+    authority = upkeep.read_authority(Home.locate())
+    record = authority.find(name) if name else _in_force_here(authority)
+    if json:
+        return terminal.print_json(_fields(record, authority) | msgspec.to_builtins(record))
+    state = f"{record.id}: {authority.state(record, times.now())}, expires {_expiry(record)}"
+    if isinstance(record, Grant):
+        return _print_terms(f"# {state}; {_summary(record)}\n{record.terms}")
+    return say(f"{state}; {_summary(record)}")
+
+
+@app.command
+def issue(
+    *,
+    profile: Profile | None = None,
+    file: Path | None = None,
+    mode: Mode | None = None,
+    agent: str | None = None,
+    project: Path | None = None,
+    expires: str | None = None,
+    json: Json = False,
+) -> None:
+    """Sign a new Grant. It replaces any other for the same agent and project.
+
+    Parameters
+    ----------
+    profile
+        Start from this profile. The default is coding.
+    file
+        Use this TOML file, such as an edited copy of `remit grant show`.
+    mode
+        Enforce the Grant, only warn, or only record.
+    agent
+        For one host alone, such as claude-code.
+    project
+        For the project that this folder is in alone.
+    expires
+        End it after a while, such as 8h or 30d. Its calls are then denied.
+    """
+    if profile and file:
+        raise UsageError("A Grant comes from a profile or from a file", "Pass only one of them.")
+    if project and not project.is_dir():
+        raise UsageError(f"{project} is not a folder")
+    terms = read_text(file, limits.GRANT_BYTES) if file else profile_text(profile or "coding")
+    parse_terms(terms, str(file))
+    change = Issue(
+        terms=with_mode(terms, mode) if mode else terms,
+        origin=visible(file.name) if file else profile or "coding",
+        agent=agent and host_named(agent).name,
+        project=find_project(str(project.resolve())) if project else None,
+        expires_at=times.after(expires),
+    )
+    _issue(change, json)
+
+
+@app.command
+def edit(name: _Id | None = None, /, *, json: Json = False) -> None:
+    """Open a Grant in $EDITOR, and sign the result in its place.
+
+    Parameters
+    ----------
+    name
+        The default is the Grant in force here.
+    """
+    authority = upkeep.read_authority(Home.locate())
+    grant = authority.find(name) if name else _in_force_here(authority)
+    if not isinstance(grant, Grant):
+        raise RemitError(f"{name} is not a Grant", "An exception cannot be edited, only revoked.")
+    descriptor, draft = tempfile.mkstemp(prefix="remit-grant-", suffix=".toml")
+    with open(descriptor, "wb") as file:
+        file.write(grant.terms.encode())
+    editor = shlex.split(os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi")
+    try:
+        if subprocess.run([*editor, draft]).returncode:
+            raise RemitError("The editor failed")
+        terms = read_text(Path(draft), limits.GRANT_BYTES)
+        parse_terms(terms, draft)
+    except RemitError as error:
+        kept = f"Your edit is kept: sign it with `remit grant issue --file {draft}`."
+        raise RemitError(error.problem, f"{error.remedy} {kept}".strip()) from None
+    if terms == grant.terms:
+        say("Nothing was changed.")
+    else:
+        origin = grant.origin.removesuffix(", edited") + ", edited"
+        _issue(Issue(terms, origin, grant.agent, grant.project, grant.expires_at), json)
+    os.unlink(draft)
+
+
+@app.command
+def revoke(name: _Id, /, *, json: Json = False) -> None:
+    """End a Grant or an exception, from the next call on."""
+    home = Home.locate()
+    [record] = client.apply(home, Revoke(name))
+    if json:
+        return terminal.print_json(record)
+    rest = "" if upkeep.read_authority(home).grants else " No Grant is left, so every call is denied."
+    return say(f"Revoked {name}.{rest}")
+
+
+def _issue(change: Issue, json: bool) -> None:
+    home = Home.locate()
+    if not home.is_set_up:
+        upkeep.set_up(home)
+    [record] = client.apply(home, change)
+    if json:
+        terminal.print_json(_fields(record, Authority([record])))
+    else:
+        say(f"Issued {record.id}: {_summary(record)}. It expires {_expiry(record)}.")
+
+
+def _in_force_here(authority: Authority) -> Grant:
+    grant = authority.grant_for("claude-code", find_project(os.getcwd()))
+    if grant is None:
+        raise RemitError("No Grant is in force here", "Run `remit grant issue`.")
+    return grant
+
+
+def _print_terms(terms: str) -> None:
+    for line in terms.splitlines():
+        print("\t".join(map(visible, line.split("\t"))))
+
+
+def _expiry(record: Record) -> str:
+    return times.local(record.expires_at) if record.expires_at else "never"
+
+
+def _summary(record: Record) -> str:
+    if isinstance(record, Grant):
+        scope = f"{record.agent or 'every agent'} in {record.project or 'every project'}"
+        return f"{record.origin}, in {parse_terms(record.terms).mode} mode, for {scope}"
+    if isinstance(record, Exemption):
+        return f"{'; '.join(str(effect) for _, effect in record.held)}, {reach(record)}"
+    return type(record).__name__.lower()
+
+
+def _fields(record: Record, authority: Authority) -> dict[str, Any]:
+    fields: dict[str, Any] = {"expires_at": None, "agent": None, "project": None} | msgspec.to_builtins(record)
+    if isinstance(record, Grant):
+        fields["mode"] = parse_terms(fields.pop("terms")).mode
+    return fields | {"state": authority.state(record, times.now())}

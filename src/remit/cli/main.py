@@ -1,0 +1,72 @@
+"""The table of commands, and the one place where an error becomes a message and an exit status."""
+
+import os
+import sys
+
+from cyclopts import App, CycloptsError, Group, Parameter
+
+import remit
+from remit.core.errors import RemitError, UsageError
+from remit.core.text import visible
+
+_COMMANDS = {
+    "Guard": [
+        ("protect", "protect:protect", "Put remit's hooks into an agent host."),
+        ("unprotect", "protect:unprotect", "Take the hooks out again."),
+        ("status", "status:status", "Show what is guarded, and how that is known."),
+        ("pause", "allow:pause", "Stop enforcing for a while, such as 15m."),
+        ("resume", "allow:resume", "End a pause."),
+        ("demo", "demo:demo", "Watch a short session go through the gate."),
+    ],
+    "Decide": [
+        ("explain", "explain:explain", "Show how a shell command would be judged, and why."),
+        ("allow", "allow:allow", "Turn a hold into a narrow standing exception."),
+        ("grant", "grant:app", "List, show, issue, edit and revoke Grants."),
+        ("policy", "policy:app", "Check and try Cedar policies."),
+    ],
+    "Prove": [("audit", "audit:app", "List, show, verify and export receipts.")],
+    "Maintain": [
+        ("doctor", "doctor:doctor", "Check that everything works, and mend it with --repair."),
+        ("logs", "service:logs", "Show the service's log."),
+        ("service", "service:app", "Start, stop or run the resident service."),
+    ],
+}
+
+
+def build_app() -> App:
+    app = App(
+        name="remit",
+        help="Checks every tool call of an AI agent before it runs, and leaves signed proof.",
+        version=remit.__version__,
+        default_parameter=Parameter(negative=()),
+        result_action="return_value",
+    )
+    for position, (title, commands) in enumerate(_COMMANDS.items()):
+        group = Group(title, sort_key=position)
+        for order, (name, target, summary) in enumerate(commands):
+            app.command(f"remit.cli.{target}", name=name, help=summary, group=group, sort_key=order)
+    app["--help"].group = app["--version"].group = Group("Options", sort_key=len(_COMMANDS))
+    return app
+
+
+def run(arguments: list[str]) -> int:
+    """A command returns its exit status, or nothing for 0."""
+    try:
+        status: int | None = build_app()(arguments, exit_on_error=False)
+        sys.stdout.flush()
+    except CycloptsError:
+        return 2
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except (RemitError, OSError) as error:
+        message = (
+            f"{error.filename}: {error.strerror}." if isinstance(error, OSError) and error.filename else str(error)
+        )
+        print(f"remit: {visible(message)}", file=sys.stderr)
+        return 2 if isinstance(error, UsageError) else 1
+    return status or 0
+
+
+def main() -> None:
+    sys.exit(run(sys.argv[1:]))

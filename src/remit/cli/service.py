@@ -1,0 +1,74 @@
+"""`remit service` and `remit logs`."""
+
+import time
+from collections import deque
+from typing import Annotated
+
+from cyclopts import App, Parameter, validators
+
+from remit.cli import terminal
+from remit.cli.terminal import Json, say
+from remit.core.home import Home
+from remit.core.text import visible
+from remit.service import client
+
+app = App(name="service", help="The hook starts the service when it is needed, so these are rarely necessary.")
+
+
+@app.command
+def start(*, json: Json = False) -> None:
+    """Start the service in the background."""
+    home = Home.locate()
+    client.start(home)
+    pid = client.running_pid(home)
+    terminal.print_json({"pid": pid}) if json else say(f"Running, process {pid}.")
+
+
+@app.command
+def stop(*, json: Json = False) -> None:
+    """Stop the service. The next tool call starts it again."""
+    was_running = client.stop(Home.locate())
+    terminal.print_json({"was_running": was_running}) if json else say(
+        "Stopped." if was_running else "It was not running."
+    )
+
+
+@app.command
+def run() -> None:
+    """Run the service in the foreground, as for systemd or launchd."""
+    from remit.service.server import serve
+
+    home = Home.locate()
+    home.require_set_up()
+    serve(home)
+
+
+def logs(
+    *,
+    lines: Annotated[int, Parameter(name=["--lines", "-n"], validator=validators.Number(gte=0, lte=10**6))] = 50,
+    follow: Annotated[bool, Parameter(name=["--follow", "-f"], show_default=False)] = False,
+    json: Json = False,
+) -> None:
+    """Show the service's log: starts and stops, refusals, reloads and errors.
+
+    Parameters
+    ----------
+    lines
+        How many of the last lines.
+    follow
+        Keep printing new lines. With --json, each is a JSON string on a line of its own.
+    """
+    path = Home.locate().log
+    text = path.read_bytes() if path.exists() else b""
+    last = list(deque(text.decode(errors="replace").splitlines(), lines))
+    if json and not follow:
+        terminal.print_json(last)
+        return
+    while True:
+        for line in last:
+            terminal.print_json(line) if json else print(visible(line), flush=True)
+        if not follow:
+            return
+        time.sleep(0.5)
+        earlier, text = text, path.read_bytes() if path.exists() else b""
+        last = text.removeprefix(earlier).decode(errors="replace").splitlines()

@@ -1,0 +1,115 @@
+"""`remit status`."""
+
+import os
+from datetime import datetime
+from pathlib import Path
+
+from msgspec import Struct
+
+import remit
+from remit.authority.terms import parse_terms
+from remit.cli import terminal
+from remit.cli.terminal import Json, Piece, say
+from remit.core import times
+from remit.core.decisions import Mode
+from remit.core.errors import REPAIR, RemitError
+from remit.core.home import Home
+from remit.effects.repository import find_project
+from remit.gate import upkeep
+from remit.hosts.protection import HostStatus, Protection
+from remit.hosts.registry import HOSTS
+from remit.service import client
+
+
+class _GrantHere(Struct):
+    agent: str
+    id: str
+    origin: str
+    mode: Mode
+    expires_at: datetime | None
+
+
+class _Status(Struct):
+    version: str
+    home: str
+    project: str
+    hosts: list[HostStatus]
+    service_pid: int | None = None
+    grants: list[_GrantHere] = []
+    paused_until: datetime | None = None
+    receipts: int = 0
+    problems: list[str] = []
+
+
+def status(*, json: Json = False) -> None:
+    """Show what is guarded, and how that is known. This starts and changes nothing."""
+    home, project = Home.locate(), find_project(os.getcwd())
+    hosts = [Protection(home, host, os.environ).status(Path(project)) for host in HOSTS.values()]
+    report = _Status(remit.__version__, str(home.root), project, hosts, client.running_pid(home))
+    if home.is_set_up:
+        try:
+            _read_state(home, report)
+        except RemitError as error:
+            report.problems.append(str(error))
+    if json:
+        terminal.print_json(report)
+    else:
+        _show(report)
+
+
+def _read_state(home: Home, report: _Status) -> None:
+    if service := client.ask(home):
+        report.problems += service.policy_problems
+    elif report.service_pid:
+        report.problems.append(f"The service does not answer. {REPAIR}")
+    authority, now = upkeep.read_authority(home), times.now()
+    report.paused_until = next((pause.expires_at for pause in authority.pauses(now)), None)
+    for host in report.hosts:
+        grant = authority.grant_for(host.name, report.project)
+        if grant and not grant.has_expired(now):
+            report.grants.append(
+                _GrantHere(host.name, grant.id, grant.origin, parse_terms(grant.terms).mode, grant.expires_at)
+            )
+        elif host.configured:
+            report.problems.append(
+                f"No Grant is in force for {host.name} here, so its calls are denied. See `remit grant list`."
+            )
+    with upkeep.open_ledger(home) as ledger:
+        report.receipts = next((receipt.id for receipt in ledger.newest_first()), 0)
+
+
+def _show(report: _Status) -> None:
+    def fact(value: bool | datetime | None, otherwise: str) -> Piece:
+        return (times.local(value) if isinstance(value, datetime) else "yes", "green") if value else (otherwise, "dim")
+
+    terminal.table(
+        (
+            [
+                host.name,
+                fact(host.found, "no"),
+                fact(host.configured, "no"),
+                fact(host.last_called, "never"),
+                fact(host.shown_to_block, "never"),
+            ]
+            for host in report.hosts
+        ),
+        ["HOST", "FOUND", "CONFIGURED", "LAST CALLED", "SHOWN TO BLOCK"],
+    )
+    say()
+    rows: list[list[Piece]] = [
+        [
+            "Grant",
+            f"{grant.id} ({grant.origin}), in {grant.mode} mode"
+            + (f", until {times.local(grant.expires_at)}" if grant.expires_at else ""),
+        ]
+        for grant in report.grants
+    ]
+    if report.paused_until:
+        rows.append(["Paused", (f"until {times.local(report.paused_until)}; `remit resume` ends it", "bold yellow")])
+    pid = report.service_pid
+    rows.append(["Service", f"running, process {pid}" if pid else "not running; a hook starts it when needed"])
+    terminal.table([*rows, ["Ledger", f"{report.receipts:,} receipts"], ["State", report.home]])
+    for problem in (*(problem for host in report.hosts for problem in host.problems), *report.problems):
+        say(("Problem: ", "bold red"), problem)
+    if not any(host.configured for host in report.hosts):
+        say("Nothing is protected yet. Run `remit protect`.")

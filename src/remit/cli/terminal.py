@@ -1,0 +1,75 @@
+"""Printing and asking. No text is read as markup, and none can carry a control character."""
+
+import difflib
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Any
+
+import msgspec
+from cyclopts import Parameter
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from remit.core.errors import RemitError
+from remit.core.text import visible
+
+Json = Annotated[bool, Parameter(name="--json", help="Print JSON.", show_default=False)]
+Yes = Annotated[bool, Parameter(name=["--yes", "-y"], help="Do not ask first.", show_default=False)]
+
+# Text, or text and its style.
+Piece = str | tuple[str, str]
+
+_VERDICT_STYLES = {"allow": "green", "hold": "yellow", "deny": "red"}
+
+
+def say(*pieces: Piece) -> None:
+    Console(soft_wrap=True).print(_text(*pieces))
+
+
+def verdict(name: str, width: int = 0) -> Piece:
+    return name.ljust(width), f"bold {_VERDICT_STYLES.get(name, '')}"
+
+
+def counted(count: int, one: str, many: str = "") -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
+def print_json(value: Any) -> None:
+    print(msgspec.json.encode(value).decode())
+
+
+def table(rows: Iterable[Sequence[Piece]], headings: Sequence[str] = ()) -> None:
+    """Only the last column wraps, and only in a terminal."""
+    cells = [[_text(cell) for cell in row] for row in rows]
+    grid = Table(box=None, show_header=bool(headings), header_style="dim", pad_edge=False)
+    count = len(headings or (cells or [[]])[0])
+    for position in range(count):
+        grid.add_column(headings[position] if headings else "", no_wrap=position < count - 1, overflow="fold")
+    for row in cells:
+        grid.add_row(*row)
+    console = Console(width=None if sys.stdout.isatty() else 10_000)
+    for line in console.render_lines(grid, pad=False):
+        text = Text.assemble(*((segment.text, segment.style or "") for segment in line))
+        text.rstrip()
+        console.print(text, soft_wrap=True)
+
+
+def diff_lines(before: str, after: str, name: str) -> list[str]:
+    return list(difflib.unified_diff(before.splitlines(), after.splitlines(), name, name, n=2, lineterm=""))
+
+
+def show_diff(lines: list[str]) -> None:
+    for line in lines:
+        say((line.expandtabs(4), {"+": "green", "-": "red"}.get(line[0], "dim")))
+
+
+def confirm(question: str) -> bool:
+    if not sys.stdin.isatty():
+        raise RemitError("There is no terminal to ask on, so nothing was changed", "Pass --yes to go ahead.")
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
+def _text(*pieces: Piece) -> Text:
+    return Text.assemble(*(visible(each) if isinstance(each, str) else (visible(each[0]), each[1]) for each in pieces))

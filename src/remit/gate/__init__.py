@@ -1,0 +1,1 @@
+"""The one path of every call: prepare, decide, record. Entry points only translate."""

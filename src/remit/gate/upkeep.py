@@ -1,0 +1,137 @@
+"""Sets up the state folder, finds what is wrong with it, and mends it. None of this needs the service."""
+
+import contextlib
+import shutil
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from msgspec import Struct
+
+from remit.authority.store import Authority, AuthorityStore
+from remit.core import times
+from remit.core.data import shipped_text
+from remit.core.errors import RemitError
+from remit.core.files import read_secret, write_atomically
+from remit.core.home import Home
+from remit.core.signing import Signer
+from remit.gate.sessions import Sessions
+from remit.ledger.chain import LedgerError
+from remit.ledger.receipts import Receipt
+from remit.ledger.store import Ledger
+from remit.policy.folders import load_folder
+
+
+class Check(Struct, omit_defaults=True):
+    name: str
+    ok: bool
+    detail: str
+
+
+def set_up(home: Home) -> None:
+    """Create whatever is missing. Policies that the user has are left alone."""
+    home.create()
+    home.policies.mkdir(mode=0o700, exist_ok=True)
+    with contextlib.suppress(RemitError):
+        if not load_folder(home.policies).policies:
+            baseline = home.policies / "baseline.cedar"
+            _set_aside(home, baseline)
+            write_atomically(baseline, shipped_text("remit.policy", "baseline.cedar").encode())
+
+
+@contextlib.contextmanager
+def open_ledger(home: Home) -> Iterator[Ledger]:
+    home.require_set_up()
+    with contextlib.closing(Ledger(home.ledger, home.checkpoint, Signer.load(home.signing_key))) as ledger:
+        yield ledger
+
+
+def read_authority(home: Home) -> Authority:
+    home.require_set_up()
+    return AuthorityStore(home.authority, Signer.load(home.signing_key)).current()
+
+
+def record_notice(home: Home, event: str, subject: str, reason: str) -> None:
+    with open_ledger(home) as ledger:
+        ledger.append([Receipt(kind="notice", channel="command-line", event=event, subject=subject, reason=reason)])
+
+
+def run_check(name: str, check: Callable[[], str]) -> Check:
+    try:
+        return Check(name, True, check())
+    except RemitError as error:
+        return Check(name, False, str(error))
+    except OSError as error:
+        return Check(name, False, f"{error.filename}: {error.strerror}.")
+
+
+def check_state(home: Home) -> list[Check]:
+    def keys() -> str:
+        read_secret(home.session_key)
+        return f"public key {Signer.load(home.signing_key).public_key}"
+
+    def ledger() -> str:
+        with open_ledger(home) as opened:
+            return f"{opened.verify().receipts:,} receipts, whole"
+
+    def grants() -> str:
+        authority = read_authority(home)
+        if active := [grant.id for grant in authority.grants if not grant.has_expired(times.now())]:
+            return ", ".join(active)
+        raise RemitError("No Grant is in force, so every call is denied", "Run `remit grant issue`.")
+
+    def policies() -> str:
+        if count := len(load_folder(home.policies).policies):
+            return f"{count:,} in {home.policies}"
+        raise RemitError(f"There are no policies in {home.policies}, so every call is denied")
+
+    def sessions() -> str:
+        with contextlib.closing(Sessions(home)) as store:
+            store.check()
+        return "readable"
+
+    return [run_check(check.__name__, check) for check in (keys, ledger, grants, policies, sessions)]
+
+
+def repair_state(home: Home) -> list[str]:
+    """Mend what can be mended, and say what was done. Nothing is deleted: damaged files are set aside."""
+    done = []
+    for key in (home.signing_key, home.session_key):
+        try:
+            read_secret(key)
+        except (RemitError, OSError):
+            done.append(f"Made a new key in {key}.")
+            _set_aside(home, key)
+    had_policies = any(home.policies.glob("*.cedar"))
+    set_up(home)
+    if not had_policies:
+        done.append(f"Restored the baseline policy in {home.policies}.")
+    try:
+        with open_ledger(home) as ledger:
+            ledger.verify()
+    except LedgerError as error:
+        kept = _set_aside(home, home.ledger, home.checkpoint)
+        home.create()
+        done.append(f"{error.problem}. Started a new ledger, and kept the old one in {kept}.")
+    if damaged := AuthorityStore(home.authority, Signer.load(home.signing_key)).damaged():
+        # A lost revocation would bring back what it revoked, so none of the rest can be trusted either.
+        kept = _set_aside(home, home.authority)
+        home.create()
+        done.append(f"{damaged[0].name} was not validly signed. Set aside every Grant and exception, in {kept}.")
+    try:
+        with contextlib.closing(Sessions(home)) as sessions:
+            sessions.check()
+    except RemitError:
+        done.append(f"Set aside the unreadable session store, in {_set_aside(home, home.sessions)}.")
+        home.create()
+    for action in done:
+        record_notice(home, "repair", "state", action)
+    return done
+
+
+def _set_aside(home: Home, *paths: Path) -> Path:
+    folder = home.root / "set-aside" / f"{times.now():%Y%m%dT%H%M%S.%fZ}"
+    for path in paths:
+        if path.exists():
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            shutil.move(path, folder / path.name)
+    return folder

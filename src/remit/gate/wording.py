@@ -1,0 +1,40 @@
+"""Puts an answer into words, for the agent and for the person behind it."""
+
+from remit.core.decisions import Decision, Mode, Verdict
+from remit.gate.requests import Answer
+
+_EFFECTS_SHOWN = 3
+
+
+def refusal_text(answer: Answer) -> str:
+    """Say what was stopped and why, what to do instead, and how a person can stop a hold recurring."""
+    decision, number = answer.decision, answer.receipt.id
+    is_hold = decision.verdict is Verdict.HOLD
+    # Whoever approves a hold approves the whole call, so they see each reason for it.
+    reasons = answer.receipt.refusals if is_hold else (decision,)
+    lines = [f"remit {'is holding' if is_hold else 'denied'} this call. {_why(reasons[0])}", *map(_why, reasons[1:])]
+    if decision.remedy:
+        lines.append(decision.remedy if decision.rule.startswith("gate.") else f"Instead: {decision.remedy}")
+    if is_hold:
+        lines.append(f"To stop being asked, the user can run: remit allow {number} --session|--project|--always")
+    elif number:
+        lines.append(f"Details: remit audit show {number}")
+    return "\n".join(lines)
+
+
+def notice_text(answer: Answer) -> str:
+    """Return what the person should see whether or not the call runs, if anything."""
+    receipt = answer.receipt
+    lines = [f"remit: {notice}" for notice in answer.notices]
+    if receipt.advisory and receipt.mode is Mode.WARN and not receipt.paused:
+        would = "held" if receipt.advisory is Verdict.HOLD else "denied"
+        lines.append(f"remit is in warn mode, and would have {would} this call. {_why(answer.decision)}")
+    return "\n".join(lines)
+
+
+def _why(decision: Decision) -> str:
+    effects = [str(effect) for effect in decision.effects[:_EFFECTS_SHOWN]]
+    if len(decision.effects) > _EFFECTS_SHOWN:
+        effects.append("and more")
+    reason = decision.reason[:1].upper() + decision.reason[1:].rstrip(".")
+    return f"{reason}{': ' + '; '.join(effects) if effects else ''} [{decision.rule}]"

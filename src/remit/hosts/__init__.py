@@ -1,0 +1,1 @@
+"""The agent hosts: their events, their answers, and the hooks in their settings."""

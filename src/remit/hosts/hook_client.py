@@ -1,0 +1,134 @@
+"""The hook: passes a host's event to the service, and prints the answer.
+
+A copy of this file, in the state folder, is run by `python -I -S` before every tool call. So it imports only
+modules that are built into Python, until it has to start the service. Whatever goes wrong, it denies.
+"""
+
+import _signal  # type: ignore[import-not-found]
+import _socket
+import posix
+import sys
+
+PROTOCOL = b"remit/1"
+DEADLINE_SECONDS = 20
+START_SECONDS = 10
+REQUEST_BYTES = 8 * 1024 * 1024
+SHOWN_VARIABLES = (b"USER", b"LOGNAME")
+REPAIR = "Ask the user to run `remit doctor --repair` in a terminal, or `remit unprotect` to remove the hook."
+
+
+class HookError(Exception):
+    pass
+
+
+def exchange(root: str, side: str, words: list[bytes], body: bytes) -> bytes:
+    """Send one request to the `agent` or `admin` socket. Each message is a line that ends in a length, then a body."""
+    # A socket's path has room for only about 100 bytes, so it is named from inside its folder.
+    posix.chdir(f"{root}/{side}")
+    connection = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM)
+    try:
+        connection.connect("socket")
+        connection.sendall(b" ".join([PROTOCOL, *words, b"%d\n" % len(body)]) + body)
+        chunks = []
+        while chunk := connection.recv(65536):
+            chunks.append(chunk)
+    finally:
+        connection.close()
+    line, _, reply = b"".join(chunks).partition(b"\n")
+    if line != b"%s %d" % (PROTOCOL, len(reply)):
+        raise ConnectionError("the service stopped without answering")
+    return reply
+
+
+def start_service(root: str) -> None:
+    """Return once the service answers. Of several callers at once, one starts it and the others wait."""
+    import fcntl
+    import os
+    import subprocess
+    import time
+
+    with open(f"{root}/start.lock", "a+", errors="replace") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        service, deadline = None, time.monotonic() + START_SECONDS
+        while time.monotonic() < deadline:
+            try:
+                exchange(root, "agent", [b"ping"], b"")
+                return
+            except OSError:
+                pass
+            if service is None:
+                # The service outlives this hook, and gets none of the agent's secrets.
+                kept = {name: os.environ[name] for name in ("HOME", "LANG", "LC_ALL", "TZ") if name in os.environ}
+                with open(f"{root}/start.log", "wb") as errors:
+                    service = subprocess.Popen(
+                        [sys.executable, "-E", "-P", "-m", "remit.service"],
+                        env=kept | {"REMIT_HOME": root},
+                        cwd="/",
+                        stdin=subprocess.DEVNULL,
+                        stdout=subprocess.DEVNULL,
+                        stderr=errors,
+                        start_new_session=True,
+                    )
+            elif service.poll() is not None:
+                with open(f"{root}/start.log", errors="replace") as text:
+                    cause = ["it exited", *text.read().splitlines()][-1]
+                raise HookError(f"its service could not start: {cause.partition('. ')[0].rstrip('.')}")
+            time.sleep(0.01)
+    raise HookError(f"its service did not start within {START_SECONDS} seconds")
+
+
+def _input() -> bytes:
+    chunks, size = [], 0
+    while chunk := posix.read(0, 1 << 20):
+        size += len(chunk)
+        # Some of the excess is read and dropped, so that the host does not see a broken pipe and take it for a crash.
+        if size <= REQUEST_BYTES:
+            chunks.append(chunk)
+        elif size > 32 * REQUEST_BYTES:
+            break
+    if size > REQUEST_BYTES:
+        raise HookError(f"the call is larger than {REQUEST_BYTES >> 20} MiB")
+    return b"".join(chunks)
+
+
+def _ask(root: str, host: str, event: str) -> bytes:
+    # Every variable's name is sent, and its value only if that is a path.
+    variables = b"\0".join(
+        name + b"=" + value if value[:1] == b"/" or name in SHOWN_VARIABLES else name
+        for name, value in posix.environ.items()
+        if name
+    )
+    request = [b"hook", host.encode(), event.encode()], variables + b"\0\0" + _input()
+    try:
+        return exchange(root, "agent", *request)
+    except OSError:
+        start_service(root)
+        return exchange(root, "agent", *request)
+
+
+def _too_slow(*_: object) -> None:
+    raise HookError(f"it got no answer within {DEADLINE_SECONDS} seconds")
+
+
+def _denial(folder: str, host: str, event: str, error: BaseException) -> bytes:
+    """Fill in the host's form of denial. An event that has none needs no answer."""
+    import json
+
+    with open(f"{folder}/{host}.json", "rb") as file:
+        form: str = json.load(file).get(event, "")
+    cause = str(error) if isinstance(error, HookError) else f"{type(error).__name__}: {error}"
+    remedy = "Send it in smaller parts." if "MiB" in cause else REPAIR
+    return form.replace("REASON", json.dumps(f"remit denied this call, because {cause}. {remedy}")[1:-1]).encode()
+
+
+def main(folder: str) -> None:
+    _, host, event = sys.argv
+    _signal.signal(_signal.SIGALRM, _too_slow)
+    _signal.alarm(DEADLINE_SECONDS)
+    try:
+        reply = _ask(folder.rpartition("/")[0], host, event)
+    except BaseException as error:  # noqa: BLE001 - a host runs the tool when its hook crashes.
+        reply = _denial(folder, host, event, error)
+    while reply:
+        reply = reply[posix.write(1, reply) :]
+    posix._exit(0)

@@ -1,0 +1,58 @@
+"""The files and the command line through which a host starts the hook."""
+
+import json
+import re
+import shlex
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+from remit.core.errors import RemitError
+from remit.core.files import write_atomically
+from remit.core.home import Home
+from remit.hosts import hook_client
+from remit.hosts.host import Host
+from remit.hosts.settings import HOOK_SCRIPT
+
+# The client is imported rather than run, so that Python keeps it compiled.
+_SCRIPT = """\
+import sys
+
+folder = __file__.rpartition("/")[0]
+sys.path.insert(0, folder)
+__import__("remit_client").main(folder)
+sys.exit(1)
+"""
+_BROKEN = "remit denied this call, because its hook could not start. " + hook_client.REPAIR.replace("`", "")
+_THROWAWAY = re.compile(r"/(?:archive|environments|builds)-v\d+/|/pipx/\.cache/|/(?:\.cache|Caches)/pipx/")
+
+
+def hook_command(home: Home, host: Host, event: str) -> str:
+    """Neither path holds a version, so the command survives an upgrade of remit or of Python."""
+    command = shlex.join([sys.executable, "-I", "-S", str(home.hook / HOOK_SCRIPT), host.name, event])
+    if event != host.gating_event:
+        return f"{command} || true"
+    return f"{command} || {{ echo {shlex.quote(_BROKEN)} >&2; exit 2; }}"
+
+
+def stale_files(home: Home, hosts: Iterable[Host]) -> dict[Path, bytes]:
+    """Return the hook's files that are missing or out of date, with what each should hold."""
+    wanted = {HOOK_SCRIPT: _SCRIPT.encode(), "remit_client.py": Path(hook_client.__file__).read_bytes()}
+    for host in hosts:
+        wanted[f"{host.name}.json"] = json.dumps({host.gating_event: host.denial("REASON").decode()}).encode()
+    paths = {home.hook / name: content for name, content in wanted.items()}
+    return {path: content for path, content in paths.items() if not path.is_file() or path.read_bytes() != content}
+
+
+def install_files(home: Home, hosts: Iterable[Host]) -> None:
+    for path, content in stale_files(home, hosts).items():
+        write_atomically(path, content)
+
+
+def refuse_throwaway_environment(prefix: str = sys.prefix) -> None:
+    """`uvx` and `pipx run` build environments in a cache, and a hook that points there breaks when that is cleared."""
+    if _THROWAWAY.search(prefix + "/"):
+        problem = f"remit is running from a temporary environment ({prefix}), and hooks that point there would break"
+        raise RemitError(
+            problem, "Install it with `uv tool install` or `pipx install`, then run `remit protect` again."
+        )

@@ -1,0 +1,1 @@
+"""The resident service: the gate behind an agent socket and an admin socket."""

@@ -1,0 +1,10 @@
+import sys
+
+from remit.core.errors import RemitError
+from remit.core.home import Home
+from remit.service.server import serve
+
+try:
+    serve(Home.locate())
+except (RemitError, OSError) as error:
+    sys.exit(str(error))

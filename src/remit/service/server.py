@@ -1,0 +1,101 @@
+"""Runs the service: one for each state folder, until it is stopped, upgraded or its folder goes."""
+
+import asyncio
+import contextlib
+import fcntl
+import gc
+import logging
+import os
+import signal
+import time
+from collections.abc import Iterator
+from functools import partial
+from logging.handlers import RotatingFileHandler
+from pathlib import Path
+
+import remit
+from remit.core import limits
+from remit.core.errors import RemitError
+from remit.core.files import stamp
+from remit.core.home import Home
+from remit.core.redaction import redact
+from remit.effects.programs.catalogue import catalogue
+from remit.gate.gate import Gate
+from remit.hosts import launcher
+from remit.hosts.hook_client import DEADLINE_SECONDS
+from remit.hosts.protection import Protection
+from remit.hosts.registry import HOSTS
+from remit.service.admin_side import AdminSide
+from remit.service.agent_side import AgentSide
+from remit.service.framing import Connection
+
+_TIDY_SECONDS = 1
+_LOCK_SECONDS = 3
+
+log = logging.getLogger(__name__)
+
+
+class _RedactingFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return redact(super().format(record))
+
+
+def serve(home: Home) -> None:
+    os.umask(0o077)
+    with _only_one(home), contextlib.closing(Gate(home)) as gate:
+        handler = RotatingFileHandler(home.log, maxBytes=limits.MIB, backupCount=1, errors="backslashreplace")
+        handler.setFormatter(_RedactingFormatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+        logging.basicConfig(level=logging.INFO, handlers=[handler])
+        # After an upgrade, this is what brings the hook's own copy up to date.
+        launcher.install_files(home, HOSTS.values())
+        catalogue()
+        gc.freeze()
+        asyncio.run(_listen(home, gate))
+
+
+@contextlib.contextmanager
+def _only_one(home: Home) -> Iterator[None]:
+    with home.service_lock.open("a") as lock:
+        # An earlier service may be on its way out.
+        deadline = time.monotonic() + _LOCK_SECONDS
+        while True:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                if time.monotonic() > deadline:
+                    raise RemitError(f"Another service is running for {home.root}") from None
+                time.sleep(0.02)
+        lock.truncate(0)
+        print(os.getpid(), file=lock, flush=True)
+        yield
+
+
+async def _listen(home: Home, gate: Gate) -> None:
+    loop, stopping, connections = asyncio.get_running_loop(), asyncio.Event(), set[Connection]()
+    protections = {name: Protection(home, host, {}) for name, host in HOSTS.items()}
+    gate.guarded += tuple(str(path) for each in protections.values() if (path := each.installed_in))
+    sides = {
+        home.admin_socket: AdminSide(gate).handle,
+        home.agent_socket: AgentSide(gate, protections).handle,
+    }
+    servers = []
+    for path, handle in sides.items():
+        with contextlib.chdir(path.parent):
+            servers.append(
+                await loop.create_unix_server(partial(Connection, handle, connections), path.name, backlog=512)
+            )
+    for number in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(number, stopping.set)
+    log.info("remit %s started, process %d", remit.__version__, os.getpid())
+
+    watched = (Path(remit.__file__), home.signing_key, *sides)
+    stamps = list(map(stamp, watched))
+    while not stopping.is_set() and stamps == list(map(stamp, watched)):
+        for connection in [each for each in connections if time.monotonic() - each.opened_at > DEADLINE_SECONDS]:
+            connection.drop()
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(stopping.wait(), _TIDY_SECONDS)
+    for server in servers:
+        server.close()
+    log.info("stopped%s", "" if stopping.is_set() else ", because remit's code, key or sockets were replaced")
