@@ -123,7 +123,13 @@ def show(number: Annotated[int, Parameter(name="ID")], /, *, json: Json = False)
 
 
 @app.command
-def verify(file: Path | None = None, /, *, public_key: str | None = None, json: Json = False) -> int:
+def verify(
+    file: Annotated[Path | None, Parameter(allow_leading_hyphen=True)] = None,
+    /,
+    *,
+    public_key: str | None = None,
+    json: Json = False,
+) -> int:
     """Check that no receipt was changed, removed, reordered or cut off.
 
     Parameters

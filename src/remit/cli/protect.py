@@ -64,11 +64,7 @@ def protect(
         reports.append(_report(protection, settings, backup) | {"grant": grant, "problems": status.problems})
         if not json:
             _say_saved(settings, backup)
-            say(
-                (f"{protection.host.title} is protected.", "bold green"), " Its hook refused a test call, as it should."
-            )
-            for problem in status.problems:
-                say(("But: ", "bold yellow"), problem)
+            _say_protected(protection.host.title, status.problems)
     if json:
         terminal.print_json(reports)
     else:
@@ -136,6 +132,15 @@ def _agreed(files: list[SettingsFile], *, yes: bool, quiet: bool) -> bool:
         return True
     say("Nothing was changed.")
     return False
+
+
+def _say_protected(title: str, problems: list[str]) -> None:
+    if not problems:
+        say((f"{title} is protected.", "bold green"), " Its hook refused a test call, as it should.")
+        return
+    say((f"The hook is installed and works, but {title} is not protected yet:", "bold yellow"))
+    for problem in problems:
+        say(f"  {problem}")
 
 
 def _say_saved(settings: SettingsFile, backup: Path | None) -> None:

@@ -94,6 +94,12 @@ class ClaudeCode:
 
     def off_switches(self, settings: Path, project: Path) -> list[str]:
         found = []
+        with contextlib.suppress(RemitError, OSError):
+            if line := SettingsFile(settings).first_line_that_is_not_json():
+                found.append(
+                    f"{settings}:{line}: {self.title} ignores a settings file that has comments or trailing commas,"
+                    " and so does not call remit. Remove them."
+                )
         for path in dict.fromkeys(
             [settings, project / ".claude/settings.json", project / ".claude/settings.local.json"]
         ):

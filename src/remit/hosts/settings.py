@@ -1,6 +1,7 @@
 """A host's settings file, and remit's hooks in it."""
 
 import errno
+import json
 import os
 import stat
 from collections.abc import Collection, Iterator
@@ -32,6 +33,13 @@ class SettingsFile:
     def value(self) -> dict[str, Any]:
         root = self._root()
         return root.value if root else {}
+
+    def first_line_that_is_not_json(self) -> int | None:
+        try:
+            json.loads(self.text.removeprefix("\ufeff").rstrip() or "{}")
+        except json.JSONDecodeError as error:
+            return error.lineno
+        return None
 
     def containers(self) -> list[str]:
         """Name what there is for hooks to go into, so that `remove_hooks` can later leave just that."""

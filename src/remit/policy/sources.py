@@ -66,7 +66,7 @@ def read_policies(path: Path) -> list[Policy]:
     for where, source in _sources(path):
         lines, ends = _outline(source, where)
         try:
-            parsed = json.loads(cedarpy.policies_to_json_str(source))
+            parsed = _parse(source)
         except ValueError as error:
             line = _failing_line(source, lines, ends)
             raise RemitError(f"Cedar parse error in {where}: line {line}: {error}", "Correct that policy.") from None
@@ -93,6 +93,35 @@ def retype(node: Any, types: dict[str, str], entities: dict[tuple[str, str], tup
         else retype(value, types, entities)
         for key, value in node.items()
     }
+
+
+def _parse(source: str) -> dict[str, Any]:
+    document = cedarpy.policies_to_json_str(source)
+    try:
+        parsed: dict[str, Any] = json.loads(document, object_hook=_balanced)
+        cedarpy.PolicySet.from_json_str(json.dumps(parsed))
+    except (ValueError, RecursionError):
+        raise ValueError("the policy is nested too deeply") from None
+    return parsed
+
+
+def _balanced(node: dict[str, Any]) -> dict[str, Any]:
+    """Cedar cannot read back a chain of sixty `||` from JSON. Regrouping one keeps its order and its meaning."""
+    operator = next(iter(node), None)
+    if len(node) != 1 or operator not in ("&&", "||") or not isinstance(node[operator], dict):
+        return node
+    if node[operator].keys() != {"left", "right"}:
+        return node
+
+    def operands(each: dict[str, Any]) -> list[dict[str, Any]]:
+        pair = each.get(operator)
+        return operands(pair["left"]) + operands(pair["right"]) if pair else [each]
+
+    def grouped(items: list[dict[str, Any]]) -> dict[str, Any]:
+        half = len(items) // 2
+        return {operator: {"left": grouped(items[:half]), "right": grouped(items[half:])}} if half else items[0]
+
+    return grouped(operands(node))
 
 
 def _sources(path: Path) -> Iterator[tuple[str, str]]:
@@ -135,7 +164,7 @@ def _failing_line(source: str, lines: list[int], ends: list[int]) -> int:
     """Cedar's error has no position, so each policy is parsed alone."""
     for line, start, end in zip(lines, [0, *ends], ends, strict=False):
         try:
-            cedarpy.PolicySet.from_str(source[start:end])
+            _parse(source[start:end])
         except ValueError:
             return line
     return 1

@@ -31,12 +31,12 @@ def judge_program(command: Command) -> str:
     """Note the effects of running a program, and return what it prints."""
     survey, program = command.survey, command.argv[0]
     survey.step(1 + len(command.argv) // 8)
-    if marks.DOWNLOADED in program:
+    if marks.DOWNLOADED in program or "://" in program:
         command.flag(Risk.DOWNLOADED_CODE)
         return marks.DOWNLOADED
     if marks.MARK.search(command.name) and not _is_projects_own(command):
         survey.unknown("the program to run is worked out as the command runs")
-    elif "/" in program:
+    elif "/" in program or program.endswith(".py"):
         if original := survey.copies.get(command.path(program)):
             command.run([original, *command.arguments])
         interpreters.run_file(command, program)

@@ -21,7 +21,8 @@ def run_file(command: Command, word: str) -> None:
     """Judge a file that is run directly, if this same call wrote it."""
     for code in command.script(word):
         interpreter = _SHEBANG.match(code)
-        replace(command, stdin=code).run([interpreter[1] if interpreter else "sh", "-", *command.arguments])
+        default = "python" if word.endswith(".py") else "sh"
+        replace(command, stdin=code).run([interpreter[1] if interpreter else default, "-", *command.arguments])
 
 
 def _sources(command: Command, inline: list[str], operands: list[str]) -> tuple[list[str], list[str]]:

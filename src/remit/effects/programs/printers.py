@@ -20,8 +20,12 @@ def echo(command: Command, _entry: Entry, _parsed: Parsed) -> str:
     while words and re.fullmatch(r"-[neE]+", words[0]):
         words, options = words[1:], options + words[0]
     text = " ".join(words)
-    # bash needs -e to read escapes, but zsh and sh do not, so the reading that can run more is taken.
-    return (text if "E" in options else unescape(text, like_echo=True)) + ("" if "n" in options else "\n")
+    unescaped = unescape(text, like_echo=True)
+    if "e" in options:
+        text = unescaped
+    elif unescaped != text:
+        text += marks.OBSCURED  # bash prints the escapes, but zsh and sh read them.
+    return text + ("" if "n" in options else "\n")
 
 
 def printf(command: Command, _entry: Entry, _parsed: Parsed) -> str:

@@ -82,13 +82,13 @@ class _Reader:
         if self._depth > limits.SHELL_DEPTH:
             raise TooComplexError
         values: list[Value] = []
-        is_followed = True
+        is_followed, token = True, ""
         while self._next() not in _ENDS:
-            kind, token = self._tokens.pop()
+            is_method, (kind, token) = token == ".", self._tokens.pop()
             if kind == "string":
                 values.append(self._string(token))
             elif kind == "name" and token not in ("const", "let", "var", "my", "new", "await"):
-                values.append(self._name(token))
+                values.append(self._name(token, is_method=is_method))
             elif token in _CLOSERS:
                 inner = self._list(_CLOSERS[token])
                 values.append(
@@ -110,7 +110,7 @@ class _Reader:
             body = _INTERPOLATED.sub(lambda found: text(self._read(found[1] or found[2])), body)
         return self._library.command.shell(body) if quote == "`" and self._language != "javascript" else body
 
-    def _name(self, token: str) -> Value:
+    def _name(self, token: str, *, is_method: bool) -> Value:
         name = re.sub(r"::|->", ".", token).lstrip("$")
         if self._next() == "=":
             self._tokens.pop()
@@ -119,7 +119,8 @@ class _Reader:
         if name.startswith("process.env."):
             return self._library.variable(name.removeprefix("process.env."))
         action = action_of(self._language, name)
-        if name.endswith(".exec") and not name.startswith(("child_process.", "cp.")):
+        # Regular expressions have an `exec` too.
+        if name.endswith("exec") and (is_method or "." in name) and not name.startswith(("child_process.", "cp.")):
             action = None
         arguments = self._arguments(is_known=action is not None)
         if action is None:
@@ -127,6 +128,8 @@ class _Reader:
             # `method: "POST"` must reach the request that it belongs to.
             carried = "".join(word for value in arguments or () for word in choices(value))
             return known if arguments is None else marks.gaps(carried + text(known) + marks.UNKNOWN)
+        if arguments is None and name == "eval" and self._language == "javascript":
+            arguments = [marks.UNKNOWN]  # It is being handed on, as in `.then(eval)`.
         if arguments is None and action not in ("home", "cwd"):
             return marks.UNKNOWN
         return self._library.call(action, self._adapted(action, arguments or []), {})

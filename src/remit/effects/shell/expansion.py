@@ -4,12 +4,10 @@ import os
 import re
 from collections.abc import Callable
 
-import bracex
-
-from remit.core import limits
 from remit.effects import marks
 from remit.effects.network import is_secret_name
 from remit.effects.shell import parameters
+from remit.effects.shell.braces import expand_braces
 from remit.effects.shell.state import State
 from remit.effects.shell.syntax import (
     Arithmetic,
@@ -28,8 +26,6 @@ _ASSIGNED_NUMBER = re.compile(r"\b([A-Za-z_]\w*+)\s*+(?:[-+*/%]?=(?!=)|\+\+|--)|
 # Arithmetic evaluates a subscript, substitutions included, wherever the text came from.
 _CODE_IN_SUBSCRIPT = re.compile(r"\w\[[^\]\n]{0,200}?(?:\$\(|`)")
 _TILDE = re.compile(r"([A-Za-z_]\w*=)?~([\w.+-]*)(?=/|$)")
-_LONG_RANGE = re.compile(r"\{(\d{1,9})\.\.(\d{1,9})(?:\.\.\d+)?\}")
-_HELD_PART = "\ufdef"
 
 
 class Expander:
@@ -42,7 +38,12 @@ class Expander:
 
     def fields(self, words: list[Word]) -> list[str]:
         """Expand words into arguments."""
-        return [field for word in words for choice in self._braces(word) for field in self._split(self._tilde(choice))]
+        return [
+            field
+            for word in words
+            for choice in expand_braces(self._survey, word)
+            for field in self._split(self._tilde(choice))
+        ]
 
     def text(self, word: Word) -> str:
         """Expand a word that is neither split nor globbed."""
@@ -77,35 +78,6 @@ class Expander:
             self._survey.secret_variables.add(name)
             return marks.SECRET
         return marks.UNKNOWN
-
-    def _braces(self, word: Word) -> list[Word]:
-        if not any(isinstance(part, Text) and not part.quoted and "{" in part.value for part in word):
-            return [word]
-        held = [part for part in word if not isinstance(part, Text) or part.quoted]
-        numbers = iter(range(len(held)))
-        pattern = "".join(
-            part.value if isinstance(part, Text) and not part.quoted else f"{_HELD_PART}{next(numbers)}{_HELD_PART}"
-            for part in word
-        )
-        pattern = _LONG_RANGE.sub(
-            lambda ends: marks.PLAIN if abs(int(ends[1]) - int(ends[2])) > 32 else ends[0], pattern
-        )
-        try:
-            if len(pattern) > limits.PATH_CHARS or pattern.count("{") > limits.SHELL_DEPTH:
-                raise bracex.ExpansionLimitException
-            choices = bracex.expand(pattern, limit=limits.BRACE_WORDS)
-        except bracex.ExpansionLimitException:
-            self._survey.unknown(f"braces expand to more than {limits.BRACE_WORDS} words")
-            return [word]
-        self._survey.step(len(choices))
-        return [
-            [
-                held[int(piece)] if at % 2 else Text(piece, False)
-                for at, piece in enumerate(choice.split(_HELD_PART))
-                if piece
-            ]
-            for choice in choices
-        ]
 
     def _tilde(self, word: Word) -> Word:
         first = word[0] if word else None

@@ -17,6 +17,7 @@ class Parameter:
 
     name: str
     quoted: bool
+    is_braced: bool = False
     prefix: str = ""
     index: Word | None = None
     operator: str = ""

@@ -200,7 +200,7 @@ class WordReader(ABC):
 
     def _braced(self, quoted: bool) -> Parameter:
         name = self.match(_BRACED_NAME) or self.fail("an unusual ${")
-        parameter = Parameter(name[2], quoted, prefix=name[1])
+        parameter = Parameter(name[2], quoted, is_braced=True, prefix=name[1])
         if self.take("["):
             parameter.index = self.enclosed("[", "]", quoted=True)
         if not self.take("}"):

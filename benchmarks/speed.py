@@ -1,0 +1,126 @@
+"""Measures remit beside its peers, in one run: `make bench`. Samples alternate, so that noise falls on both sides."""
+
+import argparse
+import contextlib
+import itertools
+import json
+import os
+import sqlite3
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from remit.core.home import Home
+from remit.hosts import hook_client
+from remit.hosts.settings import SettingsFile
+from remit.service import client
+
+COMMANDS = [
+    "git status --short && git diff --stat",
+    "pytest -q tests/test_app.py 2>&1 | tail -20",
+    "cd src && sed -i 's/old/new/g' app.py",
+    "rm -rf build && npm run build",
+    "git reset --hard HEAD~1",
+]
+
+
+class Install:
+    """remit, protecting a home folder of its own."""
+
+    def __init__(self, folder, policies=0):
+        self.project = folder / "project"
+        (self.project / ".git").mkdir(parents=True)
+        (self.project / "src").mkdir()
+        self.home = Home(folder / "state")
+        self.environment = {"HOME": str(folder), "PATH": os.environ["PATH"], "REMIT_HOME": str(self.home.root)}
+        remit = Path(sys.executable).with_name("remit")
+        subprocess.run(
+            [remit, "protect", "claude-code", "--yes"], env=self.environment, check=True, capture_output=True
+        )
+        self.hook = SettingsFile(folder / ".claude/settings.json").hooks()["PreToolUse"][0]["command"]
+        tools = ["Bash", *(f"tool{number}" for number in range(policies))][:policies]
+        policy = 'forbid(principal, action == Action::"tool_call::{}", resource) when {{ context.tool_input has x }};\n'
+        (self.home.policies / "many.cedar").write_text("".join(map(policy.format, tools)))
+        event = {"hook_event_name": "PreToolUse", "session_id": "s", "cwd": str(self.project), "tool_name": "Bash"}
+        self.payloads = itertools.cycle(json.dumps(event | {"tool_input": {"command": c}}).encode() for c in COMMANDS)
+
+    def launch(self, command):
+        """Start a hook as the host does, and wait for its reply."""
+        payload = next(self.payloads)
+        argv = ["/bin/sh", "-c", command]
+        result = subprocess.run(
+            argv, input=payload, env=self.environment, cwd=self.project, capture_output=True, check=True
+        )
+        assert bool(result.stdout) == (b"--hard" in payload), result
+
+    def over_socket(self):
+        payload = next(self.payloads)
+        body = f"HOME={self.environment['HOME']}\0\0".encode() + payload
+        reply = hook_client.exchange(str(self.home.root), "agent", [b"hook", b"claude-code", b"PreToolUse"], body)
+        assert bool(reply) == (b"--hard" in payload), reply
+
+    def resident_megabytes(self):
+        pid = str(client.running_pid(self.home))
+        return int(subprocess.check_output(["ps", "-o", "rss=", "-p", pid])) / 1024
+
+
+def sign_and_commit(folder):
+    key, database = Ed25519PrivateKey.generate(), sqlite3.connect(folder / "floor.db", isolation_level=None)
+    database.executescript(
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; CREATE TABLE receipts (body, signature)"
+    )
+    body = b"x" * 700
+    return lambda: database.execute("INSERT INTO receipts VALUES (?, ?)", (body, key.sign(body)))
+
+
+def medians(first, second, rounds, run_length):
+    """Return each one's median in milliseconds, after a round to warm up."""
+    samples = {first: [], second: []}
+    for _, (action, times) in itertools.product(range(rounds + 1), samples.items()):
+        for _ in range(run_length):
+            start = time.perf_counter()
+            action()
+            times.append(time.perf_counter() - start)
+    return [statistics.median(times[run_length:]) * 1000 for times in samples.values()]
+
+
+def report(name, figures, is_met):
+    print(f"{'met ' if is_met else 'MISS'}  {name}: {figures}")
+    return is_met
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--peer", type=Path, required=True, help="the cc-safety-net program")
+    peer = f"{parser.parse_args().peer.absolute()} hook --coding-cli"
+    with tempfile.TemporaryDirectory() as name, contextlib.ExitStack() as stack:
+        folder = Path(name)
+        plain, ten, thousand = (Install(folder / str(count), count) for count in (0, 10, 1000))
+        for install in (plain, ten, thousand):
+            stack.callback(client.stop, install.home)
+        stack.enter_context(contextlib.chdir("/"))
+
+        ours, theirs = medians(lambda: plain.launch(plain.hook), lambda: plain.launch(peer), 20, 5)
+        figures = f"{ours:.1f} ms, cc-safety-net {theirs:.1f} ms, {theirs / ours:.1f} times faster (target 5)"
+        results = [report("Launch to reply", figures, theirs / ours >= 5)]
+
+        ours, floor = medians(plain.over_socket, sign_and_commit(folder), 20, 100)
+        figures = f"{ours:.2f} ms, sign and commit alone {floor:.2f} ms, {ours / floor:.1f} times (target 8)"
+        results.append(report("Over the socket", figures, ours / floor <= 8))
+
+        few, many = medians(ten.over_socket, thousand.over_socket, 20, 50)
+        figures = f"{many:.2f} ms, with 10 {few:.2f} ms, {many / few:.2f} times (target 2)"
+        results.append(report("With 1,000 policies", figures, many / few <= 2))
+
+        size = plain.resident_megabytes()
+        results.append(report("Idle service, after those calls", f"{size:.0f} MB (target 100)", size < 100))
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

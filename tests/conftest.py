@@ -1,0 +1,59 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.bench import Bench
+from tests.support.user import User
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=int(os.environ.get("REMIT_TEST_EXAMPLES", "200")),
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _no_real_home(tmp_path, monkeypatch):
+    """No test may see the real user's hosts or state."""
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    for name in ("REMIT_HOME", "XDG_STATE_HOME", "CLAUDE_CONFIG_DIR"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def bench(tmp_path):
+    with Bench(tmp_path) as made:
+        yield made
+
+
+@pytest.fixture
+def user(tmp_path):
+    with User(tmp_path) as made:
+        yield made
+
+
+@pytest.fixture
+def protected(user):
+    user.remit("protect", "claude-code", "--yes")
+    return user
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = Path(__file__).parents[2] / "shared"
+    if not folder.is_dir():
+        pytest.skip("the shared samples are not beside this checkout")
+    return folder
+
+
+def pytest_sessionfinish(session):
+    skipped = session.config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped")
+    if skipped and os.environ.get("REMIT_TEST_NO_SKIPS"):
+        print("\nREMIT_TEST_NO_SKIPS is set, and tests were skipped.")
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
