@@ -4,10 +4,12 @@ Commands are generated from the shell's grammar and then damaged at random. The 
 probes that log their name, so all of them are harmless.
 """
 
+import contextlib
 import os
 import random
 import shlex
 import shutil
+import signal
 import subprocess
 
 import pytest
@@ -27,7 +29,8 @@ COMMANDS = [
     "if C; then C; else C; fi", "if ! P; then C; elif P; then C; fi", "while P; do C; break; done",
     "until ! P; do C; break; done", "for i in W W; do C; done", "for i in P P; do $i; done",
     "for ((i=0; i<1; i++)); do C; done", "case W in a) C;; *) C;; esac", "case a in (a|W) P;& b) P;; esac",
-    "f() { C; }; f", "function g { \"$@\"; }; g P", "h() { local v=P; }; v=P; h; $v", "v=P; $v W", "v=W; P",
+    "f() { C; }; f", "function g { \"$@\"; }; g P", "h() { local v=P; }; v=P; h; $v",
+    "h() { declare v; v=P; }; v=P; h; $v", "v=P; $v W", "v=W; P",
     "v=W P", "v=(P P); ${v[1]}", "v=(P W); \"${v[@]}\"", "v=xP; ${v#x}", "v=P.sh; ${v%.*}", "v=zz; ${v/zz/P}",
     "${u:-P}", "v=P; w=v; ${!w}", "v=P; P || v=P; $v", "v=p; v+=3; $v", "set -- P P; shift; $1", "export v=W",
     "read v <<< P; $v", "printf -v v %s P; $v", "IFS=,; v=P,a; $v", "eval Q", "bash -c Q", "echo Q | bash",
@@ -69,6 +72,16 @@ def damage(rng, command):
     return command
 
 
+def run_bash(command, folder, environment):
+    """Damage can make a loop endless, so the whole process group is ended afterwards."""
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with subprocess.Popen([BASH, "-c", command], cwd=folder, env=environment, start_new_session=True, **pipes) as bash:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            bash.communicate(timeout=0.5)
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(bash.pid, signal.SIGKILL)
+
+
 @pytest.mark.skipif(not BASH, reason="needs bash")
 @pytest.mark.parametrize("is_damaged", [False, True], ids=["grammatical", "damaged"])
 def test_every_program_that_bash_runs_was_seen(tmp_path, is_damaged):
@@ -91,11 +104,7 @@ def test_every_program_that_bash_runs_was_seen(tmp_path, is_damaged):
         if any(effect.kind is Kind.UNKNOWN or effect.place == "outside" for effect in effects):
             continue
         log.write_text("")
-        try:
-            environment = {"PATH": str(programs), "HOME": str(work)}
-            subprocess.run([BASH, "-c", command], cwd=work, env=environment, input=b"", capture_output=True, timeout=3)
-        except subprocess.TimeoutExpired:
-            continue
+        run_bash(command, work, {"PATH": str(programs), "HOME": str(work)})
         for leftover in work.iterdir():
             leftover.unlink()
         compared += 1

@@ -83,10 +83,10 @@ class Gate:
     def decide(self, proposals: Sequence[Proposal | Unreadable]) -> list[Answer]:
         """Judge the calls and record them in one commit. If that fails, all are denied."""
         judged = [self._judge_or_deny(proposal, is_real=True) for proposal in proposals]
-        notices, self.policies.notices = tuple(self.policies.notices), []
-        receipts = [Receipt(kind="notice", event="policies", reason=notice) for notice in notices]
+        reloads, self.policies.reloads = self.policies.reloads, []
+        receipts = [Receipt(kind="notice", event="policies", reason=reload.text) for reload in reloads]
         try:
-            recorded = self.ledger.append(receipts + [receipt for _, receipt in judged])[len(notices) :]
+            recorded = self.ledger.append(receipts + [receipt for _, receipt in judged])[len(reloads) :]
             for proposal, receipt in zip(proposals, recorded, strict=True):
                 if receipt.verdict is Verdict.HOLD and isinstance(proposal, Proposal):
                     self._note_hold(proposal, receipt)
@@ -94,8 +94,7 @@ class Gate:
             log.error("%s", error)
             refusal = redacted_decision(unjudged("gate.ledger", error.problem, error.remedy))
             return [Answer(Verdict.DENY, refusal, Receipt(kind="decision")) for _ in proposals]
-        for notice in notices:
-            log.warning("%s", notice)
+        notices = tuple(recordable(reload.text, limits.PATH_CHARS) for reload in reloads if reload.failed)
         return [_answer(decision, receipt, notices) for (decision, _), receipt in zip(judged, recorded, strict=True)]
 
     def rehearse(self, proposal: Proposal) -> Answer:

@@ -1,7 +1,9 @@
 """Which sets of policies apply to a project, kept up to date."""
 
+import logging
 from collections import OrderedDict
 from pathlib import Path
+from typing import NamedTuple
 
 from remit.core.errors import REPAIR, RemitError
 from remit.policy.cedar import Policies
@@ -9,16 +11,23 @@ from remit.policy.folders import PolicyFolder
 
 _PROJECTS_IN_MEMORY = 64
 
+log = logging.getLogger(__name__)
+
 
 def repository_policies(project: str) -> Path:
     return Path(project, ".remit", "policies")
 
 
+class Reload(NamedTuple):
+    text: str
+    failed: bool
+
+
 class PolicySets:
-    """`notices` gathers what a person should be told about reloads, until the gate takes it."""
+    """`reloads` gathers what happened to the folders, until the gate takes it."""
 
     def __init__(self, users: Path) -> None:
-        self.notices: list[str] = []
+        self.reloads: list[Reload] = []
         self._users = PolicyFolder(users)
         self._repositories: OrderedDict[str, PolicyFolder] = OrderedDict()
 
@@ -46,7 +55,9 @@ class PolicySets:
     def _refresh(self, folder: PolicyFolder) -> None:
         was_read = folder.has_good_set or folder.problem is not None
         if folder.refresh() and was_read:
-            self.notices.append(_problem(folder) if folder.problem else f"Reloaded the policies in {folder.folder}.")
+            text = _problem(folder) if folder.problem else f"Reloaded the policies in {folder.folder}."
+            self.reloads.append(Reload(text, failed=folder.problem is not None))
+            log.log(logging.WARNING if folder.problem else logging.INFO, "%s", text)
 
 
 def _problem(folder: PolicyFolder) -> str:

@@ -83,8 +83,9 @@ class Shell(Flow):
             return self._invoke(argv, state) if argv else Outcome.either([state])
 
         outcome = self.redirected(node.redirects, before, body)
-        if argv and argv[0] == "local":
-            return self._with_locals(outcome, [assignment.name for assignment in node.declared], before)
+        if argv and argv[0] in ("local", "declare", "typeset") and "-g" not in argv:
+            names = [assignment.name for assignment in node.declared] + [word.partition("=")[0] for word in argv[1:]]
+            return self._with_locals(outcome, names, before)
         if not (argv and node.assignments):
             return outcome
         names = [assignment.name for assignment in node.assignments]
@@ -133,6 +134,7 @@ class Shell(Flow):
         expander.state = self.assign(expander.state, node.name, *map(self.survey.spend, values))
 
     def _with_locals(self, outcome: Outcome, names: list[str], before: State) -> Outcome:
+        """Keep each name's earlier value as `outer NAME`, to be put back when the function returns."""
         states = outcome.states
         for name in names:
             if f"outer {name}" not in before.variables:
