@@ -20,12 +20,13 @@ from remit.hosts import hook_client
 from remit.hosts.settings import SettingsFile
 from remit.service import client
 
+# Each use has its own number, so that nothing is answered from a cache.
 COMMANDS = [
-    "git status --short && git diff --stat",
-    "pytest -q tests/test_app.py 2>&1 | tail -20",
-    "cd src && sed -i 's/old/new/g' app.py",
-    "rm -rf build && npm run build",
-    "git reset --hard HEAD~1",
+    "git status --short && git diff --stat HEAD~{}",
+    "pytest -q tests/test_{}.py 2>&1 | tail -20",
+    "cd src && sed -i 's/old/new/g' app{}.py",
+    "rm -rf build/{} && npm run build",
+    "git reset --hard HEAD~{}",
 ]
 
 
@@ -47,7 +48,8 @@ class Install:
         policy = 'forbid(principal, action == Action::"tool_call::{}", resource) when {{ context.tool_input has x }};\n'
         (self.home.policies / "many.cedar").write_text("".join(map(policy.format, tools)))
         event = {"hook_event_name": "PreToolUse", "session_id": "s", "cwd": str(self.project), "tool_name": "Bash"}
-        self.payloads = itertools.cycle(json.dumps(event | {"tool_input": {"command": c}}).encode() for c in COMMANDS)
+        commands = (command.format(number) for number in itertools.count() for command in COMMANDS)
+        self.payloads = (json.dumps(event | {"tool_input": {"command": command}}).encode() for command in commands)
 
     def launch(self, command):
         """Start a hook as the host does, and wait for its reply."""

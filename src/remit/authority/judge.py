@@ -21,7 +21,7 @@ def judge_effects(terms: Terms, effects: Iterable[Effect], *, home: str, project
             reason = "It would touch remit, or a host's hooks, permissions or MCP settings"
             remedy = "Do not try another way. Tell the user what you wanted to change, so that they can do it."
             decisions.append(Decision(Verdict.DENY, "tampering", reason, remedy, (effect,), firm=True))
-        elif rule := next((rule for rule in terms.rules if _fits(rule, effect, home, project)), None):
+        elif rule := next((rule for rule in terms.about(effect) if _fits_target(rule, effect, home, project)), None):
             decisions.append(Decision(rule.verdict, rule.id, rule.reason, rule.instead, (effect,)))
         else:
             remedy = "Keep to what the Grant lists, or ask the user to do this."
@@ -29,18 +29,8 @@ def judge_effects(terms: Terms, effects: Iterable[Effect], *, home: str, project
     return decisions
 
 
-def _fits(rule: Rule, effect: Effect, home: str, project: str) -> bool:
+def _fits_target(rule: Rule, effect: Effect, home: str, project: str) -> bool:
     allows = rule.verdict is Verdict.ALLOW
-    if rule.effects is None:
-        # Like a risk, `unknown` is allowed only by a rule that names it.
-        if allows and effect.kind is Kind.UNKNOWN:
-            return False
-    elif effect.kind not in rule.effects:
-        return False
-    if rule.places is not None and effect.place not in rule.places:
-        return False
-    if effect.risk not in rule.risks if rule.risks is not None else allows and effect.risk:
-        return False
     return rule.targets is None or any(_covers(target, effect, home, project, allows) for target in rule.targets)
 
 

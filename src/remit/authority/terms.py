@@ -11,7 +11,7 @@ from msgspec import Meta, Struct, field
 from remit.core import limits
 from remit.core.data import shipped_text
 from remit.core.decisions import Mode, Verdict
-from remit.core.effects import Kind, Place, Risk
+from remit.core.effects import Effect, Kind, Place, Risk
 from remit.core.errors import RemitError
 
 Profile = Literal["coding", "read-only"]
@@ -32,12 +32,31 @@ class Rule(Struct, frozen=True, forbid_unknown_fields=True):
     reason: str = "A rule of the Grant covers it"
     instead: str = ""
 
+    def is_about(self, effect: Effect) -> bool:
+        """Whether all but the targets fit. To allow a risk, or an unknown effect, a rule must name it."""
+        allows = self.verdict is Verdict.ALLOW
+        kind_fits = (
+            effect.kind in self.effects if self.effects is not None else not (allows and effect.kind is Kind.UNKNOWN)
+        )
+        risk_fits = effect.risk in self.risks if self.risks is not None else not (allows and effect.risk)
+        return kind_fits and risk_fits and (self.places is None or effect.place in self.places)
 
-class Terms(Struct, frozen=True, forbid_unknown_fields=True):
+
+class Terms(Struct, forbid_unknown_fields=True, dict=True):
     format: Literal[1] = 1
     mode: Mode = Mode.BLOCK
     default: Verdict = Verdict.DENY
     rules: tuple[Rule, ...] = field(default=(), name="rule")
+
+    def __post_init__(self) -> None:
+        self._about: dict[tuple[Kind, Place | None, Risk | None], list[Rule]] = {}
+
+    def about(self, effect: Effect) -> list[Rule]:
+        """Return, in order, the rules that fit the effect if their targets do."""
+        key = effect.kind, effect.place, effect.risk
+        if key not in self._about:
+            self._about[key] = [rule for rule in self.rules if rule.is_about(effect)]
+        return self._about[key]
 
 
 def profile_text(profile: Profile) -> str:

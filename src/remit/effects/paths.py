@@ -61,9 +61,12 @@ class Paths:
 
     def __init__(self, scene: Scene) -> None:
         self._scene = scene
-        self.home = os.path.realpath(scene.home)
-        self.project = os.path.realpath(scene.project)
+        self.project = scene.project
         self.new_worktrees: list[str] = []
+
+    @cached_property
+    def home(self) -> str:
+        return os.path.realpath(self._scene.home)
 
     def is_in(self, group: str, path: str) -> bool:
         return _is_in(group, path, self.home if is_within(path, self.home) else self._scene.home)

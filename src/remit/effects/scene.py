@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True, slots=True)
 class Scene:
+    # With its links resolved.
     project: str
     home: str
     cwd: str

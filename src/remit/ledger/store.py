@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from remit.core import database, times
 from remit.core.errors import REPAIR, RemitError
+from remit.core.files import stamp
 from remit.core.signing import Signer
 from remit.ledger import chain
 from remit.ledger.chain import Head, Header, LedgerError
@@ -97,7 +98,7 @@ class Ledger:
     def _reading(self) -> Iterator[sqlite3.Connection]:
         try:
             # A file that was deleted or swapped would swallow receipts, so the one at the path is always used.
-            if self._connection is None or not self._path.exists() or self._path.stat().st_ino != self._inode:
+            if self._connection is None or (stamp(self._path) or (0,))[0] != self._inode:
                 self.close()
                 self._connection = database.connect(self._path, _SCHEMA, version=1)
                 self._inode = self._path.stat().st_ino

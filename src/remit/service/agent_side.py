@@ -28,7 +28,7 @@ class AgentSide:
             case ["hook", name, event] if name in self._protections:
                 self._hook(connection, self._protections[name], event, body)
             case _:
-                connection.drop()
+                connection.close()
 
     def _hook(self, connection: Connection, protection: Protection, installed_for: str, body: bytes) -> None:
         host = protection.host

@@ -9,7 +9,6 @@ import os
 import signal
 import time
 from collections.abc import Iterator
-from functools import partial
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
@@ -22,12 +21,11 @@ from remit.core.redaction import redact
 from remit.effects.programs.catalogue import catalogue
 from remit.gate.gate import Gate
 from remit.hosts import launcher
-from remit.hosts.hook_client import DEADLINE_SECONDS
 from remit.hosts.protection import Protection
 from remit.hosts.registry import HOSTS
 from remit.service.admin_side import AdminSide
 from remit.service.agent_side import AgentSide
-from remit.service.framing import Connection
+from remit.service.framing import Listener
 
 _TIDY_SECONDS = 1
 _LOCK_SECONDS = 3
@@ -72,19 +70,14 @@ def _only_one(home: Home) -> Iterator[None]:
 
 
 async def _listen(home: Home, gate: Gate) -> None:
-    loop, stopping, connections = asyncio.get_running_loop(), asyncio.Event(), set[Connection]()
+    loop, stopping = asyncio.get_running_loop(), asyncio.Event()
     protections = {name: Protection(home, host, {}) for name, host in HOSTS.items()}
     gate.guarded += tuple(str(path) for each in protections.values() if (path := each.installed_in))
     sides = {
         home.admin_socket: AdminSide(gate).handle,
         home.agent_socket: AgentSide(gate, protections).handle,
     }
-    servers = []
-    for path, handle in sides.items():
-        with contextlib.chdir(path.parent):
-            servers.append(
-                await loop.create_unix_server(partial(Connection, handle, connections), path.name, backlog=512)
-            )
+    listeners = [Listener(path, handle) for path, handle in sides.items()]
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, stopping.set)
     log.info("remit %s started, process %d", remit.__version__, os.getpid())
@@ -92,10 +85,10 @@ async def _listen(home: Home, gate: Gate) -> None:
     watched = (Path(remit.__file__), home.signing_key, *sides)
     stamps = list(map(stamp, watched))
     while not stopping.is_set() and stamps == list(map(stamp, watched)):
-        for connection in [each for each in connections if time.monotonic() - each.opened_at > DEADLINE_SECONDS]:
-            connection.drop()
+        for listener in listeners:
+            listener.drop_stalled()
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(stopping.wait(), _TIDY_SECONDS)
-    for server in servers:
-        server.close()
+    for listener in listeners:
+        listener.close()
     log.info("stopped%s", "" if stopping.is_set() else ", because remit's code, key or sockets were replaced")

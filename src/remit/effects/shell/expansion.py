@@ -18,6 +18,7 @@ from remit.effects.shell.syntax import (
     Substitution,
     Text,
     Word,
+    literal,
 )
 from remit.effects.survey import Survey
 
@@ -25,6 +26,7 @@ _NUMBERS = frozenset(["$", "!", "?", "RANDOM", "SRANDOM", "SECONDS", "BASHPID", 
 _ASSIGNED_NUMBER = re.compile(r"\b([A-Za-z_]\w*+)\s*+(?:[-+*/%]?=(?!=)|\+\+|--)|(?:\+\+|--)\s*+([A-Za-z_]\w*+)")
 # Arithmetic evaluates a subscript, substitutions included, wherever the text came from.
 _CODE_IN_SUBSCRIPT = re.compile(r"\w\[[^\]\n]{0,200}?(?:\$\(|`)")
+_EXPANDS = re.compile(r"[{~*?\[]")
 _TILDE = re.compile(r"([A-Za-z_]\w*=)?~([\w.+-]*)(?=/|$)")
 
 
@@ -38,12 +40,14 @@ class Expander:
 
     def fields(self, words: list[Word]) -> list[str]:
         """Expand words into arguments."""
-        return [
-            field
-            for word in words
-            for choice in expand_braces(self._survey, word)
-            for field in self._split(self._tilde(choice))
-        ]
+        fields = []
+        for word in words:
+            if (text := literal(word)) and not _EXPANDS.search(text):
+                fields.append(self._survey.spend(text))
+            else:
+                for choice in expand_braces(self._survey, word):
+                    fields += self._split(self._tilde(choice))
+        return fields
 
     def text(self, word: Word) -> str:
         """Expand a word that is neither split nor globbed."""

@@ -97,7 +97,9 @@ class Flow(ABC):
                 return self._loop(states, lambda now: self.run(node.body, self.run(node.condition, now).states or now))
             case syntax.Case():
                 return self._case(node, states)
-        with self.maybe(len(states) > 1):
+        if len(states) == 1:
+            return self._in_one_state(node, states[0])
+        with self.maybe():
             outcomes = [self._in_one_state(node, state) for state in states]
         return Outcome(
             distinct(state for outcome in outcomes for state in outcome.succeeded),

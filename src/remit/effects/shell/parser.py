@@ -15,6 +15,7 @@ _RESERVED = re.compile(
 _BLANKS = re.compile(r"(?:[ \t]++|\\\n)*+(?:#[^\n]*+)?")
 _SPLIT_OPERATOR = re.compile(r"[<>(&|;](?:\\\n)+[<>(&|;-]")
 _REDIRECT = re.compile(r"(?:(\d+|\{\w+\})(?=[<>]))?(&>>|&>|<<<|<<-|<<|<&|<>|>&|>>|>\||[<>](?!\())", re.ASCII)
+_PLAIN_WORDS = re.compile(r"(?:[ \t]++[\w./=:,+@%-]++(?=[ \t\n;&|)]|\Z)){1,1000}+", re.ASCII)
 _ASSIGNED = re.compile(r"([A-Za-z_]\w*+)(?=\+?=|\[)", re.ASCII)
 _EQUALS = re.compile(r"\+?=")
 _FUNCTION = re.compile(r"([\w:.+-]++)[ \t]*+\([ \t]*+\)", re.ASCII)
@@ -25,7 +26,7 @@ _DECLARERS = frozenset(["declare", "export", "local", "readonly", "typeset"])
 
 
 class Parser(WordReader):
-    def __init__(self, text: str, step: Callable[[], None], depth: int = 0) -> None:
+    def __init__(self, text: str, step: Callable[..., None], depth: int = 0) -> None:
         super().__init__(text, step, depth)
         self._heredocs: list[tuple[Redirect, str, bool]] = []
         self._in_substitution = False
@@ -53,7 +54,10 @@ class Parser(WordReader):
         return body
 
     def _blanks(self) -> None:
-        if self.peek() == "\\" and _SPLIT_OPERATOR.match(self.text, max(self.at - 1, 0)):
+        char = self.text[self.at : self.at + 1]
+        if char not in " \t\\#":
+            return
+        if char == "\\" and _SPLIT_OPERATOR.match(self.text, max(self.at - 1, 0)):
             self.fail("a line break inside an operator")
         self.match(_BLANKS)
 
@@ -141,15 +145,17 @@ class Parser(WordReader):
 
     def _command(self) -> Node:
         self.step()
-        if self._accept("function"):
+        keyword = self._keyword()
+        if keyword == "function":
+            self.take(keyword)
             self._blanks()
             found = self.match(_FUNCTION)
             return self._function(found[1] if found else literal(self.word()))
         if found := self.match(_FUNCTION):
             return self._function(found[1])
-        body = self._compound()
-        if body is None:
+        if keyword in ("", "time") and self.peek() != "(":
             return self._simple()
+        body = self._compound(keyword)
         redirects = []
         while redirect := self._redirect():
             redirects.append(redirect)
@@ -162,15 +168,12 @@ class Parser(WordReader):
         self.depth -= 1
         return function
 
-    def _compound(self) -> Node | None:
-        keyword = self._keyword()
+    def _compound(self, keyword: str) -> Node:
         if (expression := self.arithmetic()) is not None:
             return Test([[syntax.Arithmetic(expression)]])
         if self.take("("):
             body = self._sequence()
             return syntax.Subshell(body) if self.take(")") else self.fail("no closing )")
-        if keyword in ("", "time"):
-            return None
         self.take(keyword)
         match keyword:
             case "{":
@@ -254,6 +257,11 @@ class Parser(WordReader):
     def _simple(self) -> Node:
         command = syntax.Simple([], [], [], [])
         while True:
+            # Most arguments are plain, and taking those in one match makes parsing several times faster.
+            if command.words and literal(command.words[0]) not in _DECLARERS and (plain := self.match(_PLAIN_WORDS)):
+                words = plain[0].split()
+                self.step(1 + len(words) // 8)
+                command.words += ([Text(word, quoted=False)] for word in words)
             if redirect := self._redirect():
                 command.redirects.append(redirect)
             elif not command.words and (assignment := self._assignment()):

@@ -35,7 +35,7 @@ _EXTENDED_GLOB = re.compile(r"\([\w.*?|/-]+\)")
 class WordReader(ABC):
     """The half of the parser that reads inside words. `step` is called for each piece, to bound the work."""
 
-    def __init__(self, text: str, step: Callable[[], None], depth: int = 0) -> None:
+    def __init__(self, text: str, step: Callable[..., None], depth: int = 0) -> None:
         self.text = text
         self.at = 0
         self.step = step
