@@ -31,6 +31,8 @@ class Survey:
         self.secret_variables: set[str] = set()
         self.downloads: list[str] = []
         self.new_remotes: list[str] = []
+        # Each whole address on the internet, since an effect keeps only its host.
+        self.addresses: dict[str, Effect] = {}
         # Each text that a path was given. All are kept, since it is not known which branches ran.
         self.contents: dict[str, list[str]] = {}
         self.links: dict[str, str] = {}
@@ -88,7 +90,8 @@ class Survey:
         kind = Kind.SEND if sends or marks.is_local(address) else Kind.REQUEST
         risk = Risk.CREDENTIAL if where.serves_credentials else None
         target = self.source if "…" in where.host or not where.host else where.host
-        self.add(Effect(kind, _shown(target), Place.INTERNET, risk))
+        self.addresses[_shown(address)] = effect = Effect(kind, _shown(target), Place.INTERNET, risk)
+        self.add(effect)
 
     def locate(self, word: str, cwd: str) -> str:
         """Return the absolute path for `word`, through the links that this call has made, and not yet normalised."""
