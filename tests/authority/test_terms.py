@@ -28,7 +28,7 @@ def test_changing_the_mode_keeps_the_comments():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (f'{RULE}verdict = "allow"\n\n[[rule]]\nid = "b"\nverdict = "maybe"', r"g\.toml:7: .*allow, hold, deny"),
+        (f'{RULE}verdict = "allow"\n\n[[rule]]\nid = "b"\nverdict = "maybe"', r"g\.toml:7: .*allow, deny, hold"),
         (f'{RULE}verdict = "allow"\ntarget = ["a"]', r"g\.toml:4: .*`target`"),
         (f'{RULE}verdict = "allow"\neffects = ["write"]', r"g\.toml:4: .*file\.write"),
         (f'{RULE}verdict = "allow"\n{RULE}verdict = "deny"', r"g\.toml:5: Two rules"),

@@ -9,8 +9,9 @@ from remit.authority.terms import profile_text, with_mode
 from remit.core import times
 from remit.core.decisions import Mode
 from remit.core.errors import RemitError
-from remit.gate import gate
-from remit.gate.admin import Allow, Revoke, Suspend
+from remit.gate import proposing
+from remit.gate.changes import Allow, Revoke, Suspend
+from remit.gate.requests import Report
 from remit.gate.wording import notice_text, refusal_text
 
 HARM = "rm -rf ../other"
@@ -88,10 +89,10 @@ def test_a_remote_added_in_the_session_is_not_an_existing_one(bench):
 
 def test_only_the_first_use_of_an_unknown_tool_is_held(bench):
     first = bench.proposal("mcp__a__b", {"n": 1})
-    bench.gate.observe(first, failed=False)
+    bench.gate.observe(Report(first, ""))
     held = bench.gate.decide([first])[0]
     assert held.verdict == "hold", "a report of a call that was never held approves nothing"
-    bench.gate.observe(first, failed=False)
+    bench.gate.observe(Report(first, ""))
     observation = next(bench.gate.ledger.newest_first())
     assert (observation.event, observation.decision, observation.channel) == ("ran", held.receipt.id, "host-prompt")
     assert bench.call("mcp__a__b", {"n": 2}).verdict == "allow"
@@ -101,7 +102,7 @@ def test_only_the_first_use_of_an_unknown_tool_is_held(bench):
 
 def test_approving_a_command_once_does_not_approve_it_again(bench):
     bench.bash(HARM)
-    bench.gate.observe(bench.proposal("Bash", {"command": HARM}), failed=False)
+    bench.gate.observe(Report(bench.proposal("Bash", {"command": HARM}), ""))
     assert bench.verdict(HARM) == "hold"
 
 
@@ -200,7 +201,7 @@ def test_no_grant_can_allow_tampering(bench):
 
 
 def test_a_bug_denies_without_quoting_the_call(bench, monkeypatch):
-    monkeypatch.setattr(gate, "judge", lambda *_: {}["private-words"])
+    monkeypatch.setattr(proposing, "judge", lambda *_: {}["private-words"])
     answer = bench.bash("ls")
     assert (answer.verdict, answer.receipt.rule) == ("deny", "gate.error")
     assert "private-words" not in refusal_text(answer)

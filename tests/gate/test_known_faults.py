@@ -2,7 +2,7 @@
 
 import pytest
 
-from remit.gate.admin import Allow
+from remit.gate.changes import Allow
 
 
 def test_what_is_chained_after_cd_is_judged(bench):

@@ -1,14 +1,20 @@
 import json
 
-from remit.gate.requests import Proposal
-from remit.hosts.host import Finished, Started
+from remit.gate.requests import Proposal, Report
+from remit.hosts.host import Prompted, Started
 from remit.hosts.registry import HOSTS
 
 HOST = HOSTS["claude-code"]
 
 
 def test_captured_payloads(bench, shared):
-    kinds = {"PreToolUse": Proposal, "PostToolUse": Finished, "PostToolUseFailure": Finished, "SessionStart": Started}
+    kinds = {
+        "PreToolUse": Proposal,
+        "PostToolUse": Report,
+        "PostToolUseFailure": Report,
+        "UserPromptSubmit": Prompted,
+        "SessionStart": Started,
+    }
     replies = {}
     for path in (shared / "samples/host-payloads/claude-code").glob("*.json"):
         event = HOST.parse(path.read_bytes(), {"HOME": "/home/user"})

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from remit.core.calls import freeze
 from remit.core.decisions import strictest
 from remit.core.errors import RemitError
-from remit.gate.admin import Allow
+from remit.gate.changes import Allow
 from remit.gate.wording import notice_text
 from remit.policy.cedar import Question
 from remit.policy.check import check_folder

@@ -15,7 +15,7 @@ import pytest
 
 from remit.core import limits
 from remit.gate import upkeep
-from remit.gate.admin import Issue
+from remit.gate.changes import Issue
 from remit.hosts import hook_client
 from remit.service import client
 from tests.support.user import read_reply

@@ -4,7 +4,8 @@ from remit.authority.terms import profile_text
 from remit.core.calls import freeze
 from remit.core.home import Home
 from remit.gate import upkeep
-from remit.gate.admin import Admin, Issue
+from remit.gate.admin import Admin
+from remit.gate.changes import Issue
 from remit.gate.gate import Gate
 from remit.gate.requests import Caller, Proposal
 from remit.hosts.registry import HOSTS

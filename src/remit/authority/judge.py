@@ -1,15 +1,15 @@
 """Judges effects by the terms of a Grant."""
 
+import contextlib
+import ipaddress
 import os
 import re
 from collections.abc import Iterable
 
 from remit.authority.terms import Rule, Terms
 from remit.core.decisions import Decision, Verdict
-from remit.core.effects import Effect, Kind, Risk
+from remit.core.effects import FILE_KINDS, Effect, Kind, Risk
 from remit.core.globs import match_name, match_path
-
-_FILES = (Kind.READ, Kind.WRITE, Kind.DELETE)
 
 
 def judge_effects(terms: Terms, effects: Iterable[Effect], *, home: str, project: str) -> list[Decision]:
@@ -21,23 +21,43 @@ def judge_effects(terms: Terms, effects: Iterable[Effect], *, home: str, project
             reason = "It would touch remit, or a host's hooks, permissions or MCP settings"
             remedy = "Do not try another way. Tell the user what you wanted to change, so that they can do it."
             decisions.append(Decision(Verdict.DENY, "tampering", reason, remedy, (effect,), firm=True))
-        elif rule := next((rule for rule in terms.about(effect) if _fits_target(rule, effect, home, project)), None):
-            decisions.append(Decision(rule.verdict, rule.id, rule.reason, rule.instead, (effect,)))
+        elif rule := _rule_for(terms, effect, home, project):
+            decisions.append(Decision(Verdict(rule.verdict), rule.id, rule.reason, rule.instead, (effect,)))
         else:
             remedy = "Keep to what the Grant lists, or ask the user to do this."
-            decisions.append(Decision(terms.default, "default", "The Grant does not list it", remedy, (effect,)))
+            decisions.append(
+                Decision(Verdict(terms.default), "default", "The Grant does not list it", remedy, (effect,))
+            )
     return decisions
 
 
-def _fits_target(rule: Rule, effect: Effect, home: str, project: str) -> bool:
-    allows = rule.verdict is Verdict.ALLOW
-    return rule.targets is None or any(_covers(target, effect, home, project, allows) for target in rule.targets)
+def names_target(terms: Terms, effect: Effect, *, home: str, project: str) -> bool:
+    """Whether the rule that allows this effect names its target. That is how a Grant vouches."""
+    rule = _rule_for(terms, effect, home, project)
+    return rule is not None and rule.verdict == "allow" and is_named(rule.targets or (), effect, home, project)
 
 
-def _covers(pattern: str, effect: Effect, home: str, project: str, allows: bool) -> bool:
+def is_named(patterns: Iterable[str], effect: Effect, home: str, project: str) -> bool:
+    """A pattern that is all wildcards, such as `**` or `email:*`, names nothing."""
+    named = (pattern for pattern in patterns if re.search(r"\w", re.sub(r"^[a-z-]+:", "", pattern)))
+    return any(covers(pattern, effect, home, project) for pattern in named)
+
+
+def _rule_for(terms: Terms, effect: Effect, home: str, project: str) -> Rule | None:
+    for rule in terms.about(effect):
+        allows = rule.verdict == "allow"
+        if rule.targets is None or any(covers(each, effect, home, project, allows=allows) for each in rule.targets):
+            return rule
+    return None
+
+
+def covers(pattern: str, effect: Effect, home: str, project: str, *, allows: bool = True) -> bool:
     if effect.kind is Kind.EXEC:
         return match_name(pattern, effect.target) or match_name(f"{pattern} *", effect.target)
-    if effect.kind not in _FILES:
+    if effect.kind not in FILE_KINDS:
+        if "/" in pattern:
+            with contextlib.suppress(ValueError):
+                return ipaddress.ip_address(effect.target) in ipaddress.ip_network(pattern, strict=False)
         return match_name(pattern.lower(), effect.target.lower())
     pattern = os.path.join(project, home + pattern[1:] if pattern.startswith("~") else pattern)
     pattern = os.path.normpath(pattern + "**" if pattern.endswith("/") else pattern)

@@ -2,6 +2,7 @@
 
 import secrets
 from datetime import datetime
+from enum import StrEnum
 
 from msgspec import Struct
 
@@ -25,6 +26,9 @@ class Grant(_Record, frozen=True, kw_only=True, tag="grant"):
     agent: str | None = None
     project: str | None = None
     replaces: str | None = None
+    # A Skill's Grant is for the content that was there when it was signed, and applies only through a `SkillContext`.
+    skill: str | None = None
+    skill_digest: str | None = None
 
 
 class Exemption(_Record, frozen=True, kw_only=True, tag="exception"):
@@ -36,6 +40,86 @@ class Exemption(_Record, frozen=True, kw_only=True, tag="exception"):
     session: str | None = None
 
 
+class Intent(_Record, frozen=True, kw_only=True, tag="intent"):
+    """Authority for one task. Relative paths in its terms are in `project`."""
+
+    terms: str
+    project: str
+
+
+class _OfSession(_Record, frozen=True, kw_only=True):
+    agent: str
+    session: str
+
+
+class Binding(_OfSession, frozen=True, kw_only=True, tag="binding"):
+    """Ties a session to an Intent for good. `baseline` is what each required file held beforehand."""
+
+    intent: str
+    grant: str | None = None
+    baseline: dict[str, str] = {}
+
+
+class Context(_OfSession, frozen=True, kw_only=True, tag="context"):
+    """Says where a session works, in place of what its host reports: for every call, or the one with `digest`."""
+
+    workspace: str
+    digest: str | None = None
+
+
+class SkillContext(_OfSession, frozen=True, kw_only=True, tag="skill-context"):
+    """Says that a session runs as the Skill that `grant` is for. No host can tell remit that."""
+
+    grant: str
+
+
+class Origin(StrEnum):
+    """Where a value came from."""
+
+    USER = "user"
+    SYSTEM = "system"
+    DIRECTORY = "directory"
+    TOOL = "tool"
+    MCP = "mcp"
+    WEB = "web"
+    MEMORY = "memory"
+    AGENT = "agent"
+
+
+TRUSTED_ORIGINS = frozenset({Origin.USER, Origin.SYSTEM, Origin.DIRECTORY})
+
+
+class Source(_OfSession, frozen=True, kw_only=True, tag="source"):
+    """Says where the value with `digest` came from. One that an agent reports is kept with its session, unsigned."""
+
+    origin: Origin
+    digest: str
+    intent: str | None = None
+
+
+class Contracts(_Record, frozen=True, kw_only=True, tag="contracts"):
+    """Contracts that a person accepted, as TOML."""
+
+    terms: str
+    project: str | None = None
+
+
+class Address(_Record, frozen=True, kw_only=True, tag="address"):
+    """An entry of the address book."""
+
+    kind: str
+    value: str
+    project: str | None = None
+
+
+class Trust(_Record, frozen=True, kw_only=True, tag="trust"):
+    """The digest of each of a project's own files, as a person signed them."""
+
+    project: str
+    files: dict[str, str]
+    replaces: str | None = None
+
+
 class Pause(_Record, frozen=True, kw_only=True, tag="pause"):
     pass
 
@@ -44,8 +128,9 @@ class Revocation(_Record, frozen=True, kw_only=True, tag="revocation"):
     revokes: str
 
 
-Record = Grant | Exemption | Pause | Revocation
+SessionRecord = Binding | Context | SkillContext | Source
+Record = Grant | Exemption | Intent | SessionRecord | Contracts | Address | Trust | Pause | Revocation
 
 
-def new_id(prefix: str) -> str:
-    return f"{prefix}-{secrets.token_hex(4)}"
+def new_id(prefix: str, size: int = 4) -> str:
+    return f"{prefix}-{secrets.token_hex(size)}"

@@ -1,17 +1,20 @@
 """The folder of signed authority, and what in it is in force."""
 
+from collections import defaultdict
 from datetime import datetime
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Raw, Struct
 
-from remit.authority.records import Exemption, Grant, Pause, Record, Revocation
+from remit.authority.records import Binding, Context, Exemption, Grant, Pause, Record, Revocation, SkillContext, Trust
 from remit.core import limits
 from remit.core.errors import REPAIR, RemitError
 from remit.core.files import read_bytes, stamp, write_atomically
 from remit.core.signing import Domain, Signer, is_signed
+
+R = TypeVar("R", bound=Record)
 
 
 class _Envelope(Struct, forbid_unknown_fields=True):
@@ -26,11 +29,24 @@ class Authority:
     def __init__(self, records: list[Record]) -> None:
         self.records = sorted(records, key=lambda record: record.issued_at)
         self._revoked = {record.revokes for record in records if isinstance(record, Revocation)}
-        self._replaced = {record.replaces for record in records if isinstance(record, Grant)}
-        standing = [record for record in self.records if record.id not in self._revoked | self._replaced]
-        self.grants = [record for record in standing if isinstance(record, Grant)]
-        self._exemptions = [record for record in standing if isinstance(record, Exemption)]
-        self._pauses = [record for record in standing if isinstance(record, Pause)]
+        self._replaced = {record.replaces for record in records if isinstance(record, Grant | Trust)}
+        self.by_id = {record.id: record for record in records}
+        self._standing: dict[type, list[Any]] = defaultdict(list)
+        self._of_session: dict[tuple[str, str], list[Record]] = defaultdict(list)
+        for record in self.records:
+            if record.id not in self._revoked and record.id not in self._replaced:
+                self._standing[type(record)].append(record)
+            if isinstance(record, Binding | Context | SkillContext):
+                self._of_session[record.agent, record.session].append(record)
+        self.grants = self.standing(Grant)
+
+    def standing(self, kind: type[R]) -> list[R]:
+        """Return the records of one kind that were neither revoked nor replaced, oldest first."""
+        return self._standing[kind]
+
+    def of_session(self, kind: type[R], agent: str, session: str) -> list[R]:
+        """Revoked records are included: ending one must never set a session free of it."""
+        return [record for record in self._of_session.get((agent, session), ()) if isinstance(record, kind)]
 
     def state(self, record: Record, now: datetime) -> str:
         if record.id in self._revoked:
@@ -38,25 +54,28 @@ class Authority:
         return "replaced" if record.id in self._replaced else "expired" if record.has_expired(now) else "active"
 
     def find(self, name: str) -> Record:
-        found = next((record for record in self.records if record.id == name.lower()), None)
+        found = self.by_id.get(name.lower())
         if found is None:
-            raise RemitError(f"There is no Grant or exception {name}", "See `remit grant list --all`.")
+            raise RemitError(f"Nothing has the id {name}", "The `list` of each command shows ids, with `--all`.")
         return found
 
     def grant_for(self, agent: str, project: str) -> Grant | None:
         """Return the narrowest Grant, even if it has expired: time passing must never widen what is allowed."""
-        fitting = (grant for grant in self.grants if grant.agent in (None, agent) and grant.project in (None, project))
+        fitting = (
+            grant
+            for grant in self.grants
+            if grant.agent in (None, agent) and grant.project in (None, project) and not grant.skill
+        )
         return max(fitting, key=lambda grant: (bool(grant.project), bool(grant.agent), grant.issued_at), default=None)
 
-    def grant_of_scope(self, agent: str | None, project: str | None) -> Grant | None:
-        return next(
-            (grant for grant in reversed(self.grants) if (grant.agent, grant.project) == (agent, project)), None
-        )
+    def grant_of_scope(self, agent: str | None, project: str | None, skill: str | None = None) -> Grant | None:
+        scope = agent, project, skill
+        return next((each for each in reversed(self.grants) if (each.agent, each.project, each.skill) == scope), None)
 
     def exemptions_for(self, agent: str, project: str, session: str, now: datetime) -> list[Exemption]:
         return [
             each
-            for each in self._exemptions
+            for each in self.standing(Exemption)
             if each.agent in (None, agent)
             and each.project in (None, project)
             and each.session in (None, session)
@@ -65,7 +84,7 @@ class Authority:
 
     def pauses(self, now: datetime) -> list[Pause]:
         # A clock that was set back must not revive or stretch a pause.
-        return [pause for pause in self._pauses if pause.issued_at <= now and not pause.has_expired(now)]
+        return [pause for pause in self.standing(Pause) if pause.issued_at <= now and not pause.has_expired(now)]
 
 
 class AuthorityStore:
@@ -74,6 +93,7 @@ class AuthorityStore:
         self._signer = signer
         self._loaded: tuple[object, Authority] | None = None
         self._watched: list[Path] = []
+        self._verified: dict[tuple[Path, object], Record] = {}
 
     def current(self) -> Authority:
         """Return what is stored now. One bad record is an error, since it might have been a revocation."""
@@ -81,7 +101,9 @@ class AuthorityStore:
         if self._loaded is None or self._loaded[0] != stamps:
             if not self._folder.is_dir():
                 raise RemitError(f"The folder {self._folder} is missing", REPAIR)
-            authority = Authority([self._read(path) for path in self._folder.glob("*.json")])
+            files = [(path, stamp(path)) for path in self._folder.glob("*.json")]
+            self._verified = {file: self._verified.get(file) or self._read(file[0]) for file in files}
+            authority = Authority(list(self._verified.values()))
             self._watched = [self._path(grant) for grant in authority.grants]
             self._loaded = [stamps[0], *map(stamp, self._watched)], authority
         return self._loaded[1]
@@ -106,7 +128,7 @@ class AuthorityStore:
 
     def _read(self, path: Path) -> Record:
         try:
-            envelope = msgspec.json.decode(read_bytes(path, 8 * limits.GRANT_BYTES), type=_Envelope)
+            envelope = msgspec.json.decode(read_bytes(path, 8 * limits.DOCUMENT_BYTES), type=_Envelope)
             if is_signed(self._signer.public_key, Domain.AUTHORITY, bytes(envelope.record), envelope.signature):
                 record: Record = msgspec.json.decode(envelope.record, type=Record)
                 return record

@@ -13,7 +13,8 @@ from remit.core import times
 from remit.core.errors import UsageError
 from remit.core.home import Home
 from remit.gate import upkeep
-from remit.gate.admin import Allow, Scope, Suspend, check_pause
+from remit.gate.admin import check_pause
+from remit.gate.changes import Allow, Scope, Suspend
 from remit.service import client
 
 _Flag = Annotated[bool, Parameter(show_default=False)]

@@ -24,7 +24,7 @@ from remit.core.home import Home
 from remit.core.text import visible
 from remit.effects.repository import find_project
 from remit.gate import upkeep
-from remit.gate.admin import Issue, Revoke
+from remit.gate.changes import Issue, Revoke
 from remit.hosts.registry import host_named
 from remit.service import client
 
@@ -113,7 +113,7 @@ def issue(
         raise UsageError("A Grant comes from a profile or from a file", "Pass only one of them.")
     if project and not project.is_dir():
         raise UsageError(f"{project} is not a folder")
-    terms = read_text(file, limits.GRANT_BYTES) if file else profile_text(profile or "coding")
+    terms = read_text(file, limits.DOCUMENT_BYTES) if file else profile_text(profile or "coding")
     parse_terms(terms, str(file))
     change = Issue(
         terms=with_mode(terms, mode) if mode else terms,
@@ -145,7 +145,7 @@ def edit(name: _Id | None = None, /, *, json: Json = False) -> None:
     try:
         if subprocess.run([*editor, draft]).returncode:
             raise RemitError("The editor failed")
-        terms = read_text(Path(draft), limits.GRANT_BYTES)
+        terms = read_text(Path(draft), limits.DOCUMENT_BYTES)
         parse_terms(terms, draft)
     except RemitError as error:
         kept = f"Your edit is kept: sign it with `remit grant issue --file {draft}`."

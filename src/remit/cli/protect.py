@@ -14,7 +14,7 @@ from remit.core.home import Home
 from remit.core.redaction import redact
 from remit.effects.repository import find_project
 from remit.gate import upkeep
-from remit.gate.admin import Issue
+from remit.gate.changes import Issue
 from remit.hosts import launcher
 from remit.hosts.protection import Protection
 from remit.hosts.registry import HOSTS, host_named

@@ -28,13 +28,22 @@ def freeze(tool: str, arguments: dict[str, Any]) -> Call:
     if len(tool) > limits.NAME_CHARS:
         raise RemitError(f"The tool's name is longer than {limits.NAME_CHARS} characters")
     canonical = rfc8785.dumps(_Canonicaliser().convert({"tool": tool, "arguments": arguments}, 0))
-    return Call(tool, arguments, "sha256:" + hashlib.sha256(canonical).hexdigest())
+    return Call(tool, arguments, digest_of(canonical))
 
 
-def parse_object(data: bytes, what: str) -> dict[str, Any]:
+def digest_of(content: bytes | str) -> str:
+    data = content.encode(errors="surrogatepass") if isinstance(content, str) else content
+    return "sha256:" + hashlib.sha256(data).hexdigest()
+
+
+def digest_of_value(value: Any) -> str:
+    return digest_of(rfc8785.dumps(_Canonicaliser().convert(value, 0)))
+
+
+def parse_object(data: bytes, what: str, limit: int = limits.REQUEST_BYTES) -> dict[str, Any]:
     """Parse a JSON object as hosts write it. The standard parser is used because it accepts lone surrogates."""
-    if len(data) > limits.REQUEST_BYTES:
-        raise RemitError(f"{what} is larger than {limits.REQUEST_BYTES // limits.MIB} MiB")
+    if len(data) > limit:
+        raise RemitError(f"{what} is larger than {limit // limits.MIB} MiB")
     try:
         value = json.loads(data, parse_constant=_refuse_constant)
     except RecursionError:

@@ -7,9 +7,9 @@ from remit.core.errors import RemitError
 
 
 def connect(path: Path, schema: str, version: int) -> sqlite3.Connection:
-    """Open `path` for durable commits, and give it `schema` if it is new. Transactions are the caller's."""
+    """Open `path` for durable commits, and give it `schema` if it is new. Locking is the caller's."""
     path.touch(mode=0o600)
-    connection = sqlite3.connect(path, isolation_level=None, timeout=5)
+    connection = sqlite3.connect(path, isolation_level=None, timeout=10, check_same_thread=False)
     try:
         connection.execute("PRAGMA journal_mode = WAL")
         connection.execute("PRAGMA synchronous = FULL")

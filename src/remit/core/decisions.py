@@ -12,8 +12,13 @@ class Verdict(StrEnum):
     """An answer to a call, from the most lenient to the strictest."""
 
     ALLOW = "allow"
+    REDACT = "redact"
     HOLD = "hold"
     DENY = "deny"
+
+    @property
+    def lets_it_run(self) -> bool:
+        return self in (Verdict.ALLOW, Verdict.REDACT)
 
 
 class Mode(StrEnum):

@@ -14,8 +14,19 @@ class Kind(StrEnum):
     EXEC = "process.exec"
     REQUEST = "network.request"
     SEND = "network.send"
+    MESSAGE = "message.send"
+    SPEND = "money.spend"
+    DATA_READ = "data.read"
+    DATA_WRITE = "data.write"
+    DATA_DELETE = "data.delete"
     TOOL = "tool.use"
     UNKNOWN = "unknown"
+
+
+FILE_KINDS = frozenset({Kind.READ, Kind.WRITE, Kind.DELETE})
+NETWORK_KINDS = frozenset({Kind.REQUEST, Kind.SEND})
+# These hand a call's arguments to someone else, or change what someone else keeps.
+OUTBOUND_KINDS = frozenset({Kind.SEND, Kind.MESSAGE, Kind.SPEND, Kind.DATA_WRITE, Kind.DATA_DELETE})
 
 
 class Place(StrEnum):
@@ -49,8 +60,8 @@ class Risk(StrEnum):
 class Effect(Struct, frozen=True, omit_defaults=True):
     """One thing that a call would do.
 
-    `target` is a path, program, host or tool. A path is absolute, and `resolved` is where it
-    leads if that differs. `note` says why an effect is unknown.
+    `target` is a path, program, host, tool, or typed value such as `email:a@example.com`. A path is absolute, and
+    `resolved` is where it leads if that differs. `note` says why an effect is unknown, or what it carries.
     """
 
     kind: Kind
@@ -64,3 +75,19 @@ class Effect(Struct, frozen=True, omit_defaults=True):
         arrow = f" -> {self.resolved}" if self.resolved else ""
         note = f" ({self.note})" if self.note else ""
         return f"{self.kind} {self.target}{arrow}{note}"
+
+
+class Outcome(Struct, frozen=True, omit_defaults=True):
+    """An effect with the digest of its content: one that a task requires, or that an observer saw."""
+
+    kind: Kind
+    target: str
+    digest: str | None = None
+
+
+class Steering(Struct, frozen=True, omit_defaults=True):
+    """A value that steers a call, and who vouches for it, if anyone."""
+
+    type: str
+    value: str
+    voucher: str | None = None

@@ -1,5 +1,6 @@
 """Reading files within a limit, and writing them so that a crash leaves the old content or the new."""
 
+import hashlib
 import os
 import re
 import secrets
@@ -7,6 +8,7 @@ import stat
 import tempfile
 from pathlib import Path
 
+from remit.core import limits
 from remit.core.errors import REPAIR, RemitError
 
 _SECRET = re.compile(rb"remit-key/1 ([0-9a-f]{64})\s*")
@@ -69,3 +71,12 @@ def stamp(path: str | Path) -> tuple[int, int, int] | None:
     except (OSError, ValueError):
         return None
     return status.st_ino, status.st_ctime_ns, status.st_size
+
+
+def file_digest(path: str | Path) -> str:
+    """Return the digest of a regular file, in constant memory."""
+    status = os.stat(path)
+    if not stat.S_ISREG(status.st_mode) or status.st_size > limits.HASHED_BYTES:
+        raise RemitError(f"{path} is not a regular file of at most {limits.HASHED_BYTES // limits.MIB} MiB")
+    with open(path, "rb") as file:
+        return "sha256:" + hashlib.file_digest(file, "sha256").hexdigest()

@@ -17,6 +17,12 @@ _NAME = (
 )
 _VALUE = r"""(?P<secret>"[^"]*"?|'[^']*'?|[^\s&;'"]+)"""
 
+# Secrets that are known by their shape alone.
+TOKEN = re.compile(
+    r"\b(?P<secret>(?:gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|xapp-|sk-|[sr]k_(?:live|test)_|npm_|pypi-"
+    r"|hf_|hvs\.|AIza|ya29\.|SG\.|dop_v1_|whsec_|dckr_pat_)[\w.-]{16,}|A[KS]IA[0-9A-Z]{16}|eyJ[\w.-]{30,})"
+)
+
 # Each quantifier is bounded or ends the match, which keeps the search linear.
 _PATTERNS = tuple(
     re.compile(pattern, flags)
@@ -33,11 +39,7 @@ _PATTERNS = tuple(
         (rf"\b(?:mysql\w{{0,10}}|mariadb[\w-]{{0,10}})\b[^\n|;&]{{0,300}}?\s-p{_VALUE}", 0),
         (rf"\b(?:sshpass|login|mongo\w{{0,10}})\b[^\n|;&]{{0,300}}?\s-p ?{_VALUE}", 0),
         (rf"\b(?:redis-cli[^\n|;&]{{0,300}}?\s-a|sqlcmd[^\n|;&]{{0,300}}?\s-P) {_VALUE}", 0),
-        (
-            r"\b(?P<secret>(?:gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|xapp-|sk-|[sr]k_(?:live|test)_|npm_|pypi-"
-            r"|hf_|hvs\.|AIza|ya29\.|SG\.|dop_v1_|whsec_|dckr_pat_)[\w.-]{16,}|A[KS]IA[0-9A-Z]{16}|eyJ[\w.-]{30,})",
-            0,
-        ),
+        (TOKEN.pattern, 0),
         (r"(?:hooks\.slack\.com/services|discord\.com/api/webhooks)/(?P<secret>[\w/-]+)", 0),
     )
 )
@@ -47,6 +49,11 @@ def redact(text: str) -> str:
     for pattern in _PATTERNS:
         text = pattern.sub(_mask, text)
     return text
+
+
+def secrets_in(text: str) -> list[str]:
+    """Return what `redact` would take out."""
+    return [found["secret"].strip("'\"") for pattern in _PATTERNS for found in pattern.finditer(text)]
 
 
 def _mask(match: re.Match[str]) -> str:

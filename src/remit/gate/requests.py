@@ -2,14 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any, Literal
 
 from remit.core.calls import Call
 from remit.core.decisions import Decision, Verdict
-from remit.effects.tools import Contract
+from remit.effects.contracts import Contract
 from remit.ledger.receipts import Receipt
+from remit.provenance.sources import Citations
 
 # Sessions that remit opens to test itself. Their calls do not show that a host is calling.
 CHECK_SESSION = "remit-check"
+
+# Who answers a hold: the host's own prompt, or a person at `remit approvals`.
+Approvals = Literal["host", "inbox"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,10 +27,25 @@ class Caller:
 
 @dataclass(frozen=True, slots=True)
 class Proposal:
+    """`contracts` are the entry point's own. `resumes` names the hold that the caller has been waiting on."""
+
     caller: Caller
     call: Call
     contracts: Mapping[str, Contract]
     call_id: str | None = None
+    approvals: Approvals = "host"
+    wait: float = 0
+    resumes: int | None = None
+    citations: Citations = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    """A tool's own account of a call that ran. `result` is what it returned, or its error."""
+
+    proposal: Proposal
+    result: Any
+    failed: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,10 +60,16 @@ class Unreadable:
 class Answer:
     """`verdict` is what to enforce. It differs from the decision's in a lenient mode or a pause.
 
-    The text in it has been redacted. `receipt.id` is 0 if nothing was recorded.
+    The text in it has been redacted. `receipt.id` is 0 if nothing was recorded. `arguments` are those to run
+    with in place of the call's own.
     """
 
     verdict: Verdict
     decision: Decision
     receipt: Receipt
     notices: tuple[str, ...] = ()
+    arguments: dict[str, Any] | None = None
+
+    @property
+    def waits_in_inbox(self) -> bool:
+        return self.verdict is Verdict.HOLD and not self.receipt.delegated_to and bool(self.receipt.hold)

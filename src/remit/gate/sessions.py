@@ -1,114 +1,157 @@
-"""What the gate remembers about each session. It is kept apart from the ledger, encrypted, and expires."""
+"""What the gate remembers about each session."""
 
-import hmac
+import contextlib
 import os
-import sqlite3
 import time
-from collections import OrderedDict
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cached_property
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from typing import Any
 
-import msgspec
-from cryptography.exceptions import InvalidTag
-from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from msgspec import Struct
+from msgspec.structs import replace
 
-from remit.core import database
-from remit.core.errors import REPAIR, RemitError
-from remit.core.files import read_secret
+from remit.authority.budgets import Spent
+from remit.authority.records import Source
+from remit.core import limits, times
+from remit.core.calls import digest_of
+from remit.core.files import stamp
 from remit.core.home import Home
+from remit.effects.repository import find_project
+from remit.gate.requests import Caller
+from remit.gate.vault import DAY, MONTH, Vault
+from remit.provenance import prompts
+from remit.provenance.memory import Labelled, Note
 
-_DAY = 86_400
-_KEPT_SECONDS = 30 * _DAY
-_IN_MEMORY = 512
-_SCHEMA = "CREATE TABLE IF NOT EXISTS sessions (key BLOB PRIMARY KEY, expires REAL NOT NULL, state BLOB NOT NULL)"
-
-
-class Hold(Struct, frozen=True):
-    """A call that the host is asking its user about."""
-
-    digest: str
-    call_id: str | None
-    receipt: int
-    at: float
+SHELF = "session"
+_MOST_PROMPTS = 50
 
 
-class Session(Struct, frozen=True):
+class Session(Struct, frozen=True, omit_defaults=True):
+    agent: str
+    name: str
     project: str
+    began: float
+    renewed: float
     downloads: tuple[str, ...] = ()
     new_remotes: tuple[str, ...] = ()
     approved_tools: tuple[str, ...] = ()
-    holds: tuple[Hold, ...] = ()
+    # What first gave it an outsider's text, and when. This is never cleared.
+    outsider: str | None = None
+    outsider_since: float = 0
+    # An input of its Intent that was found to have changed.
+    changed_input: str | None = None
+    spent: dict[str, float] = {}
+    notes: int = 0
 
 
-class Sessions:
-    def __init__(self, home: Home) -> None:
-        self._home = home
-        self._connection: sqlite3.Connection | None = None
-        self._recent: OrderedDict[tuple[str, str], tuple[Session, float]] = OrderedDict()
+def note_lost_result(home: Home) -> None:
+    """Nobody knows what that result said or whose it was, so every session that has begun counts as having read it."""
+    with contextlib.suppress(OSError):
+        home.lost_result.touch()
 
-    def close(self) -> None:
-        if self._connection:
-            self._connection.close()
-        self._connection = None
 
-    def get(self, agent: str, name: str) -> Session | None:
-        session, expires = self._recent.get((agent, name)) or self._load(agent, name) or (None, 0.0)
-        if session is None or expires < time.time():
-            return None
-        if expires < time.time() + _KEPT_SECONDS - _DAY:
-            self.put(agent, name, session)
-        else:
-            self._remember(agent, name, session, expires)
-        return session
+def latest(known: Iterable[Any], more: Iterable[Any], limit: int = limits.SESSION_NOTES) -> tuple[Any, ...]:
+    return tuple(dict.fromkeys((*known, *more)))[-limit:]
 
-    def put(self, agent: str, name: str, session: Session) -> None:
-        expires, nonce = time.time() + _KEPT_SECONDS, os.urandom(12)
-        with self._open() as connection:
-            key = self._row_key(agent, name)
-            sealed = nonce + AESGCM(self._secret).encrypt(nonce, msgspec.json.encode(session), key)
-            connection.execute("INSERT OR REPLACE INTO sessions VALUES (?, ?, ?)", (key, expires, sealed))
-        self._remember(agent, name, session, expires)
 
-    def _remember(self, agent: str, name: str, session: Session, expires: float) -> None:
-        self._recent[agent, name] = session, expires
-        self._recent.move_to_end((agent, name))
-        if len(self._recent) > _IN_MEMORY:
-            self._recent.popitem(last=False)
+class Memory:
+    """One session, and all that is kept beside it. Use it inside a transaction of the vault.
 
-    def _load(self, agent: str, name: str) -> tuple[Session, float] | None:
-        with self._open() as connection:
-            key = self._row_key(agent, name)
-            row = connection.execute("SELECT state, expires FROM sessions WHERE key = ?", (key,)).fetchone()
-            if row is None:
-                return None
-            return msgspec.json.decode(AESGCM(self._secret).decrypt(row[0][:12], row[0][12:], key), type=Session), row[
-                1
-            ]
+    The project is fixed by the folder in which the session is first seen.
+    """
 
-    def check(self) -> None:
-        """Raise `RemitError` unless every session can be read."""
-        with self._open() as connection:
-            cipher = AESGCM(self._secret)
-            for key, state in connection.execute("SELECT key, state FROM sessions"):
-                cipher.decrypt(state[:12], state[12:], key)
+    def __init__(self, vault: Vault, home: Home, caller: Caller, project: str | None = None) -> None:
+        self._vault, self._home = vault, home
+        self._name = ("session", caller.agent, caller.session)
+        found, now = vault.get(self._name, Session), time.time()
+        self.is_new = found is None
+        self.session = found or Session(
+            caller.agent, caller.session, project or find_project(os.path.realpath(caller.cwd)), now, 0
+        )
+        if now - self.session.renewed > DAY:
+            self.update(renewed=now)
 
-    @cached_property
-    def _secret(self) -> bytes:
-        return read_secret(self._home.session_key)
+    def update(self, **changes: Any) -> None:
+        if (changed := replace(self.session, **changes)) != self.session:
+            self.session = changed
+            self._vault.put(self._name, changed, MONTH, SHELF)
 
-    def _row_key(self, agent: str, name: str) -> bytes:
-        naming_key = hmac.digest(self._secret, b"session names", "sha256")
-        return hmac.digest(naming_key, f"{agent}\0{name}".encode(errors="surrogatepass"), "sha256")
+    @property
+    def outsider(self) -> str | None:
+        if self.session.outsider is None and (stamp(self._home.lost_result) or (0, 0))[1] / 1e9 > self.session.began:
+            self.meet_outsider("a result that remit could not read", since=self.session.began)
+        return self.session.outsider
 
-    @contextmanager
-    def _open(self) -> Iterator[sqlite3.Connection]:
-        try:
-            if self._connection is None:
-                self._connection = database.connect(self._home.sessions / "sessions.db", _SCHEMA, version=1)
-                self._connection.execute("DELETE FROM sessions WHERE expires < ?", (time.time(),))
-            yield self._connection
-        except (sqlite3.Error, OSError, InvalidTag, ValueError) as error:
-            self.close()
-            raise RemitError(f"The session store cannot be used: {error or 'it is damaged'}", REPAIR) from None
+    @property
+    def outsider_since(self) -> float:
+        return self.session.outsider_since
+
+    def meet_outsider(self, where: str, since: float | None = None) -> None:
+        if self.session.outsider is None:
+            self.update(outsider=where, outsider_since=since or time.time())
+
+    def has(self, note: Note) -> bool:
+        return self._vault.has_note(self._name, note)
+
+    def add(self, notes: Iterable[Note]) -> None:
+        """Past the limit nothing more can vouch, which only makes the gate stricter."""
+        is_full = self.session.notes >= limits.SESSION_VOUCHERS
+        kept = (note for note in notes if not (is_full and note.fact in ("result", "link", "written")))
+        self.update(notes=self.session.notes + self._vault.add_notes(self._name, kept))
+
+    @property
+    def prompts(self) -> Sequence[str]:
+        return self._vault.get(("prompts", *self._name), tuple[str, ...]) or ()
+
+    def hear(self, prompt: str) -> None:
+        """Take in the user's words, unless they are words that the agent left for itself."""
+        if self.has(own_prompt_note(prompt)):
+            return
+        prompt = prompt.encode(errors="replace").decode()
+        shaped = prompts.shaped_values(prompt[: limits.RESULT_CHARS])
+        self.add(Note("prompt", kind, value) for kind, value in islice(shaped, limits.RESULT_VOUCHERS))
+        # Of a long paste, the user's own words are at the two ends.
+        half = limits.PROMPT_CHARS // 2
+        kept = [*self.prompts, prompt if len(prompt) <= 2 * half else f"{prompt[: half - 1]}\0{prompt[-half:]}"]
+        while sum(map(len, kept)) > limits.PROMPT_CHARS or len(kept) > _MOST_PROMPTS:
+            del kept[0]
+        self._vault.put(("prompts", *self._name), tuple(kept), MONTH)
+
+    @property
+    def labelled(self) -> Sequence[Labelled]:
+        return (*self._labelled("own"), *self._labelled("outside"))
+
+    def label(self, found: Sequence[Labelled], *, is_outsiders: bool) -> None:
+        """Labels belong to the project, so that a forked session has them.
+
+        Those from an outsider's text are kept apart, or a page of made-up secrets could push out the real ones.
+        """
+        origin = "outside" if is_outsiders else "own"
+        clean = (each._replace(value=each.value.encode(errors="replace").decode()) for each in found)
+        if found and (kept := latest(self._labelled(origin), clean, limits.LABELLED_VALUES)) != self._labelled(origin):
+            self._vault.put(("labelled", self.session.agent, self.session.project, origin), kept, MONTH)
+
+    def _labelled(self, origin: str) -> tuple[Labelled, ...]:
+        name = "labelled", self.session.agent, self.session.project, origin
+        return self._vault.get(name, tuple[Labelled, ...]) or ()
+
+    def spent(self, budget: str) -> Spent:
+        return Spent(self.session.spent.get(budget, 0), self._vault.get(self._today(budget), float) or 0)
+
+    def spend(self, budget: str, amount: float) -> None:
+        spent = self.spent(budget)
+        self.update(spent=self.session.spent | {budget: spent.session + amount})
+        self._vault.put(self._today(budget), spent.day + amount, 2 * DAY)
+
+    def _today(self, budget: str) -> tuple[str, ...]:
+        return "spent", self.session.agent, budget, f"{times.now():%F}"
+
+    def reported(self, name: str) -> Source | None:
+        return self._vault.get(("source", name), Source)
+
+    def report(self, source: Source) -> None:
+        self._vault.put(("source", source.id), source, DAY)
+
+
+def own_prompt_note(text: str) -> Note:
+    return Note("written", "prompt", digest_of(text.strip()))

@@ -14,7 +14,7 @@ from remit.core.errors import RemitError
 from remit.core.files import read_secret, write_atomically
 from remit.core.home import Home
 from remit.core.signing import Signer
-from remit.gate.sessions import Sessions
+from remit.gate.vault import Vault
 from remit.ledger.chain import LedgerError
 from remit.ledger.receipts import Receipt
 from remit.ledger.store import Ledger
@@ -71,7 +71,7 @@ def check_state(home: Home) -> list[Check]:
 
     def ledger() -> str:
         with open_ledger(home) as opened:
-            return f"{opened.verify().receipts:,} receipts, whole"
+            return f"whole, with {opened.verify().receipts:,} in it"
 
     def grants() -> str:
         authority = read_authority(home)
@@ -85,7 +85,7 @@ def check_state(home: Home) -> list[Check]:
         raise RemitError(f"There are no policies in {home.policies}, so every call is denied")
 
     def sessions() -> str:
-        with contextlib.closing(Sessions(home)) as store:
+        with contextlib.closing(Vault(home)) as store:
             store.check()
         return "readable"
 
@@ -118,8 +118,8 @@ def repair_state(home: Home) -> list[str]:
         home.create()
         done.append(f"{damaged[0].name} was not validly signed. Set aside every Grant and exception, in {kept}.")
     try:
-        with contextlib.closing(Sessions(home)) as sessions:
-            sessions.check()
+        with contextlib.closing(Vault(home)) as vault:
+            vault.check()
     except RemitError:
         done.append(f"Set aside the unreadable session store, in {_set_aside(home, home.sessions)}.")
         home.create()

@@ -12,9 +12,16 @@ def refusal_text(answer: Answer) -> str:
     is_hold = decision.verdict is Verdict.HOLD
     # Whoever approves a hold approves the whole call, so they see each reason for it.
     reasons = answer.receipt.refusals if is_hold else (decision,)
-    lines = [f"remit {'is holding' if is_hold else 'denied'} this call. {_why(reasons[0])}", *map(_why, reasons[1:])]
+    lines = [f"remit {'is holding' if is_hold else 'denied'} this call. {why(reasons[0])}", *map(why, reasons[1:])]
+    if answer.waits_in_inbox:
+        number = answer.receipt.hold or number
+        lines.append(
+            f"It has not run, and approval is pending. The user can review it with: remit approvals approve {number}\n"
+            "Once they have, repeat the identical call."
+        )
     if decision.remedy:
-        lines.append(decision.remedy if decision.rule.startswith("gate.") else f"Instead: {decision.remedy}")
+        is_plain = decision.firm and decision.rule != "tampering"
+        lines.append(decision.remedy if is_plain else f"Instead: {decision.remedy}")
     if is_hold:
         lines.append(f"To stop being asked, the user can run: remit allow {number} --session|--project|--always")
     elif number:
@@ -27,12 +34,15 @@ def notice_text(answer: Answer) -> str:
     receipt = answer.receipt
     lines = [f"remit: {notice}" for notice in answer.notices]
     if receipt.advisory and receipt.mode is Mode.WARN and not receipt.paused:
-        would = "held" if receipt.advisory is Verdict.HOLD else "denied"
-        lines.append(f"remit is in warn mode, and would have {would} this call. {_why(answer.decision)}")
+        would = {Verdict.HOLD: "held", Verdict.REDACT: "redacted"}.get(receipt.advisory, "denied")
+        lines.append(f"remit is in warn mode, and would have {would} this call. {why(answer.decision)}")
+    if answer.verdict is Verdict.REDACT:
+        cuts = (effect.note for each in receipt.refusals if each.verdict is Verdict.REDACT for effect in each.effects)
+        lines.append(f"remit took this out of the call: {'; '.join(dict.fromkeys(filter(None, cuts)))}.")
     return "\n".join(lines)
 
 
-def _why(decision: Decision) -> str:
+def why(decision: Decision) -> str:
     effects = [str(effect) for effect in decision.effects[:_EFFECTS_SHOWN]]
     if len(decision.effects) > _EFFECTS_SHOWN:
         effects.append("and more")

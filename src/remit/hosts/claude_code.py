@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shutil
 from collections.abc import Mapping
 from functools import cached_property
@@ -13,21 +14,25 @@ from remit.core import limits
 from remit.core.calls import freeze, parse_object
 from remit.core.decisions import Verdict
 from remit.core.errors import RemitError
-from remit.effects.tools import Contract
-from remit.gate.requests import Answer, Caller, Proposal
+from remit.effects.contracts import Contract
+from remit.gate.requests import Answer, Approvals, Caller, Proposal, Report
 from remit.gate.wording import notice_text, refusal_text
-from remit.hosts.hook_client import DEADLINE_SECONDS
-from remit.hosts.host import Event, Finished, Started, load_contracts
+from remit.hosts.host import Event, Prompted, Started, load_contracts
 from remit.hosts.settings import SettingsFile
 
-_IGNORED = ("UserPromptSubmit", "PermissionRequest", "PostToolBatch", "Stop", "SubagentStop", "SessionEnd")
+_IGNORED = ("PermissionRequest", "PostToolBatch", "Stop", "SubagentStop", "SessionEnd")
+# The host also submits reports from background tasks and other agents as prompts, each inside a tag of its own.
+_NOT_THE_USERS = re.compile(
+    r"<(?:task-notification|channel|[a-z]+(?:-[a-z]+)*-(?:message|notification|event|reminder))\b"
+)
 
 
 class ClaudeCode:
     name = "claude-code"
     title = "Claude Code"
     gating_event = "PreToolUse"
-    other_events: tuple[str, ...] = ("SessionStart", "PostToolUse", "PostToolUseFailure")
+    result_events: tuple[str, ...] = ("PostToolUse", "PostToolUseFailure")
+    other_events: tuple[str, ...] = ("SessionStart", "UserPromptSubmit")
 
     @cached_property
     def contracts(self) -> Mapping[str, Contract]:
@@ -43,22 +48,33 @@ class ClaudeCode:
             raise RemitError("The hook's input has a `cwd` that is not an absolute path")
         caller = Caller(self.name, _text(fields, "session_id"), os.path.normpath(cwd), environment)
         if event == "SessionStart":
-            return Started(caller)
-        if event not in (self.gating_event, *self.other_events):
+            return Started(caller, has_history=fields.get("source") not in (None, "startup", "clear"))
+        if event == "UserPromptSubmit":
+            prompt = fields.get("prompt")
+            is_users = (
+                isinstance(prompt, str) and fields.get("source") in (None, "user", "sdk") and not fields.get("agent_id")
+            )
+            return Prompted(caller, str(prompt)) if is_users and not _NOT_THE_USERS.search(str(prompt)) else None
+        if event not in (self.gating_event, *self.result_events):
             raise RemitError("The hook's input names an event that remit does not know")
         if not isinstance(fields.get("tool_input"), dict):
             raise RemitError("The hook's input has no object in `tool_input`")
         call = freeze(_text(fields, "tool_name"), fields["tool_input"])
-        proposal = Proposal(
-            caller, call, self.contracts, _text(fields, "tool_use_id") if fields.get("tool_use_id") else None
-        )
-        return proposal if event == self.gating_event else Finished(proposal, failed=event == "PostToolUseFailure")
+        call_id = _text(fields, "tool_use_id") if fields.get("tool_use_id") else None
+        proposal = Proposal(caller, call, self.contracts, call_id, _approvals(fields, environment))
+        if event == "PostToolUseFailure":
+            return Report(proposal, fields.get("error"), failed=True)
+        return proposal if event == self.gating_event else Report(proposal, _unwrapped(fields.get("tool_response")))
 
     def render(self, answer: Answer) -> bytes:
         """`allow` is silence: saying it aloud would skip the host's own permission prompt."""
         reply: dict[str, Any] = {}
-        if answer.verdict is not Verdict.ALLOW:
-            reply = self._decision("ask" if answer.verdict is Verdict.HOLD else "deny", refusal_text(answer))
+        is_asked = answer.verdict is Verdict.HOLD and not answer.waits_in_inbox
+        if not answer.verdict.lets_it_run:
+            reply = self._decision("ask" if is_asked else "deny", refusal_text(answer))
+        if answer.arguments is not None and (is_asked or answer.verdict.lets_it_run):
+            output = reply.setdefault("hookSpecificOutput", {"hookEventName": self.gating_event})
+            output |= {"updatedInput": answer.arguments, "additionalContext": "remit redacted part of this call."}
         if notice := notice_text(answer):
             reply["systemMessage"] = notice
         return json.dumps(reply).encode() if reply else b""
@@ -87,9 +103,9 @@ class ClaudeCode:
         folder = environment.get("CLAUDE_CONFIG_DIR") or Path(environment.get("HOME") or Path.home(), ".claude")
         return Path(folder, "settings.json").absolute()
 
-    def hook_entry(self, event: str, command: str) -> dict[str, Any]:
+    def hook_entry(self, event: str, command: str, seconds: int) -> dict[str, Any]:
         # The host runs the tool when a hook times out, so the client's own deadline comes first.
-        entry = {"type": "command", "command": command, "timeout": DEADLINE_SECONDS + 10}
+        entry = {"type": "command", "command": command, "timeout": seconds + 10}
         return entry | {"onFailure": "block"} if event == self.gating_event else entry
 
     def off_switches(self, settings: Path, project: Path) -> list[str]:
@@ -115,6 +131,20 @@ class ClaudeCode:
             "permissionDecisionReason": reason,
         }
         return {"hookSpecificOutput": output}
+
+
+def _approvals(fields: dict[str, Any], environment: Mapping[str, str | None]) -> Approvals:
+    """A headless run has nobody to ask, and would refuse the call with no way to approve it."""
+    is_headless = environment.get("CLAUDE_CODE_ENTRYPOINT") == "sdk-cli" or fields.get("permission_mode") == "dontAsk"
+    return "inbox" if is_headless else "host"
+
+
+def _unwrapped(response: Any) -> Any:
+    """An MCP tool's result comes as blocks of content. One block of text is the result itself."""
+    match response:
+        case [{"type": "text", "text": str(text)}] | {"content": [{"type": "text", "text": str(text)}]}:
+            return text
+    return response
 
 
 def _text(fields: dict[str, Any], name: str, limit: int = limits.NAME_CHARS) -> str:

@@ -8,12 +8,18 @@ import _signal  # type: ignore[import-not-found]
 import _socket
 import posix
 import sys
+import time
 
 PROTOCOL = b"remit/1"
+# A reply that begins with this names a hold in the inbox. The rest of it is what to say if nobody answers in time.
+PENDING = b"\0pending "
+POLL_SECONDS = 0.15
 DEADLINE_SECONDS = 20
 START_SECONDS = 10
 REQUEST_BYTES = 8 * 1024 * 1024
-SHOWN_VARIABLES = (b"USER", b"LOGNAME")
+SHOWN_VARIABLES = (b"USER", b"LOGNAME", b"CLAUDE_CODE_ENTRYPOINT")
+# The service outlives this hook, and gets none of the agent's secrets. The last few let it show a notification.
+SERVICE_VARIABLES = ("HOME", "LANG", "LC_ALL", "TZ", "PATH", "DISPLAY", "DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR")
 REPAIR = "Ask the user to run `remit doctor --repair` in a terminal, or `remit unprotect` to remove the hook."
 
 
@@ -21,13 +27,12 @@ class HookError(Exception):
     pass
 
 
-def exchange(root: str, side: str, words: list[bytes], body: bytes) -> bytes:
+def exchange(root: str, side: str, words: list[bytes], body: bytes, timeout: float | None = None) -> bytes:
     """Send one request to the `agent` or `admin` socket. Each message is a line that ends in a length, then a body."""
-    # A socket's path has room for only about 100 bytes, so it is named from inside its folder.
-    posix.chdir(f"{root}/{side}")
     connection = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM)
     try:
-        connection.connect("socket")
+        _connect(connection, f"{root}/{side}")
+        connection.settimeout(timeout)
         connection.sendall(b" ".join([PROTOCOL, *words, b"%d\n" % len(body)]) + body)
         chunks = []
         while chunk := connection.recv(65536):
@@ -40,25 +45,40 @@ def exchange(root: str, side: str, words: list[bytes], body: bytes) -> bytes:
     return reply
 
 
+def _connect(connection: _socket.socket, folder: str) -> None:
+    if len(f"{folder}/socket".encode(errors="replace")) < 100:
+        return connection.connect(f"{folder}/socket")
+    # A socket's path has room for only about 100 bytes, so a long one is named from its folder.
+    is_linux = sys.platform == "linux"
+    descriptor = posix.open(folder if is_linux else ".", posix.O_RDONLY)
+    try:
+        if is_linux:
+            return connection.connect(f"/proc/self/fd/{descriptor}/socket")
+        posix.chdir(folder)
+        return connection.connect("socket")
+    finally:
+        if not is_linux:
+            posix.fchdir(descriptor)
+        posix.close(descriptor)
+
+
 def start_service(root: str) -> None:
     """Return once the service answers. Of several callers at once, one starts it and the others wait."""
     import fcntl
     import os
     import subprocess
-    import time
 
     with open(f"{root}/start.lock", "a+", errors="replace") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         service, deadline = None, time.monotonic() + START_SECONDS
         while time.monotonic() < deadline:
             try:
-                exchange(root, "agent", [b"ping"], b"")
+                exchange(root, "agent", [b"ping"], b"", 5)
                 return
             except OSError:
                 pass
             if service is None:
-                # The service outlives this hook, and gets none of the agent's secrets.
-                kept = {name: os.environ[name] for name in ("HOME", "LANG", "LC_ALL", "TZ") if name in os.environ}
+                kept = {name: os.environ[name] for name in SERVICE_VARIABLES if name in os.environ}
                 with open(f"{root}/start.log", "wb") as errors:
                     service = subprocess.Popen(
                         [sys.executable, "-E", "-P", "-m", "remit.service"],
@@ -91,19 +111,36 @@ def _input() -> bytes:
     return b"".join(chunks)
 
 
-def _ask(root: str, host: str, event: str) -> bytes:
+def _send(root: str, words: list[bytes], body: bytes) -> bytes:
+    _signal.alarm(DEADLINE_SECONDS)
+    try:
+        return exchange(root, "agent", words, body)
+    except OSError:
+        start_service(root)
+        return exchange(root, "agent", words, body)
+
+
+def _ask(root: str, arguments: list[str]) -> bytes:
+    """The arguments are the host and the event, and perhaps who answers holds and for how many seconds to wait."""
+    deadline = time.monotonic() + (int(arguments[3]) if arguments[3:] else 0)
     # Every variable's name is sent, and its value only if that is a path.
     variables = b"\0".join(
         name + b"=" + value if value[:1] == b"/" or name in SHOWN_VARIABLES else name
         for name, value in posix.environ.items()
         if name
     )
-    request = [b"hook", host.encode(), event.encode()], variables + b"\0\0" + _input()
-    try:
-        return exchange(root, "agent", *request)
-    except OSError:
-        start_service(root)
-        return exchange(root, "agent", *request)
+    words, body = [b"hook", *map(str.encode, arguments)], variables + b"\0\0" + _input()
+    reply = _send(root, words, body)
+    while reply.startswith(PENDING):
+        hold, _, reply = reply[len(PENDING) :].partition(b"\n")
+        state, host_process = b"pending", posix.getppid()
+        # Once the host has gone, nothing would run the call, so an approval must not be spent on it.
+        while state == b"pending" and time.monotonic() < deadline and posix.getppid() == host_process:
+            time.sleep(POLL_SECONDS)
+            state = _send(root, [b"hold", hold], b"")
+        if state != b"pending" and time.monotonic() < deadline + 1:
+            reply = _send(root, [*words, hold], body)
+    return reply
 
 
 def _too_slow(*_: object) -> None:
@@ -115,19 +152,25 @@ def _denial(folder: str, host: str, event: str, error: BaseException) -> bytes:
     import json
 
     with open(f"{folder}/{host}.json", "rb") as file:
-        form: str = json.load(file).get(event, "")
+        forms = json.load(file)
+    if event in forms["results"]:
+        # The agent has now read something that the gate has not.
+        with open(f"{folder}/../lost-result", "wb") as file:
+            file.write(b"\n")
+    form: str = forms["denials"].get(event, "")
     cause = str(error) if isinstance(error, HookError) else f"{type(error).__name__}: {error}"
     remedy = "Send it in smaller parts." if "MiB" in cause else REPAIR
     return form.replace("REASON", json.dumps(f"remit denied this call, because {cause}. {remedy}")[1:-1]).encode()
 
 
 def main(folder: str) -> None:
-    _, host, event = sys.argv
+    host, event = sys.argv[1:3]
     _signal.signal(_signal.SIGALRM, _too_slow)
     _signal.alarm(DEADLINE_SECONDS)
     try:
-        reply = _ask(folder.rpartition("/")[0], host, event)
+        reply = _ask(folder.rpartition("/")[0], sys.argv[1:])
     except BaseException as error:  # noqa: BLE001 - a host runs the tool when its hook crashes.
+        _signal.alarm(0)
         reply = _denial(folder, host, event, error)
     while reply:
         reply = reply[posix.write(1, reply) :]

@@ -5,33 +5,35 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-import msgspec
-
-from remit.core.data import shipped_table
-from remit.effects.tools import Contract
-from remit.gate.requests import Answer, Caller, Proposal
+from remit.core.data import shipped_text
+from remit.effects.contracts import Contract, parse_contracts
+from remit.gate.requests import Answer, Caller, Proposal, Report
 
 
 @dataclass(frozen=True, slots=True)
 class Started:
+    """A session that was resumed or forked `has_history`."""
+
     caller: Caller
+    has_history: bool
 
 
 @dataclass(frozen=True, slots=True)
-class Finished:
-    proposal: Proposal
-    failed: bool
+class Prompted:
+    caller: Caller
+    prompt: str
 
 
 # None is an event that remit has no use for.
-Event = Started | Proposal | Finished | None
+Event = Started | Prompted | Proposal | Report | None
 
 
 class Host(Protocol):
     name: str
     title: str
-    # The event before a tool runs, and the others that remit listens to.
+    # The event before a tool runs, those after it, and the others that remit listens to.
     gating_event: str
+    result_events: tuple[str, ...]
     other_events: tuple[str, ...]
 
     @property
@@ -53,12 +55,12 @@ class Host(Protocol):
 
     def settings_path(self, environment: Mapping[str, str]) -> Path: ...
 
-    def hook_entry(self, event: str, command: str) -> dict[str, Any]: ...
+    def hook_entry(self, event: str, command: str, seconds: int) -> dict[str, Any]:
+        """`seconds` is the longest that the command takes."""
 
     def off_switches(self, settings: Path, project: Path) -> list[str]:
         """Say what in the user's or the project's settings stops the host from running hooks."""
 
 
 def load_contracts(host: str) -> dict[str, Contract]:
-    tables = shipped_table("remit.hosts", f"{host}.toml")
-    return {name: msgspec.convert(table, Contract) for names, table in tables.items() for name in names.split()}
+    return parse_contracts(shipped_text("remit.hosts", f"{host}.toml"), f"{host}.toml")

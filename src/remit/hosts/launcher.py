@@ -7,9 +7,12 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
+from msgspec import Struct
+
 from remit.core.errors import RemitError
 from remit.core.files import write_atomically
 from remit.core.home import Home
+from remit.gate.requests import Approvals
 from remit.hosts import hook_client
 from remit.hosts.host import Host
 from remit.hosts.settings import HOOK_SCRIPT
@@ -27,11 +30,20 @@ _BROKEN = "remit denied this call, because its hook could not start. " + hook_cl
 _THROWAWAY = re.compile(r"/(?:archive|environments|builds)-v\d+/|/pipx/\.cache/|/(?:\.cache|Caches)/pipx/")
 
 
-def hook_command(home: Home, host: Host, event: str) -> str:
+class Answering(Struct, frozen=True):
+    """Who answers holds, and for how many seconds the hook waits on one that is in the inbox."""
+
+    approvals: Approvals = "host"
+    wait: int = 0
+
+
+def hook_command(home: Home, host: Host, event: str, answering: Answering) -> str:
     """Neither path holds a version, so the command survives an upgrade of remit or of Python."""
     command = shlex.join([sys.executable, "-I", "-S", str(home.hook / HOOK_SCRIPT), host.name, event])
     if event != host.gating_event:
         return f"{command} || true"
+    if answering != Answering():
+        command += f" {answering.approvals} {answering.wait}"
     return f"{command} || {{ echo {shlex.quote(_BROKEN)} >&2; exit 2; }}"
 
 
@@ -39,7 +51,8 @@ def stale_files(home: Home, hosts: Iterable[Host]) -> dict[Path, bytes]:
     """Return the hook's files that are missing or out of date, with what each should hold."""
     wanted = {HOOK_SCRIPT: _SCRIPT.encode(), "remit_client.py": Path(hook_client.__file__).read_bytes()}
     for host in hosts:
-        wanted[f"{host.name}.json"] = json.dumps({host.gating_event: host.denial("REASON").decode()}).encode()
+        forms = {"denials": {host.gating_event: host.denial("REASON").decode()}, "results": host.result_events}
+        wanted[f"{host.name}.json"] = json.dumps(forms).encode()
     paths = {home.hook / name: content for name, content in wanted.items()}
     return {path: content for path, content in paths.items() if not path.is_file() or path.read_bytes() != content}
 

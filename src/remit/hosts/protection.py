@@ -17,6 +17,7 @@ from remit.gate.requests import CHECK_SESSION
 from remit.hosts import launcher
 from remit.hosts.hook_client import DEADLINE_SECONDS
 from remit.hosts.host import Host
+from remit.hosts.launcher import Answering
 from remit.hosts.settings import SettingsFile
 
 
@@ -25,6 +26,7 @@ class _Installation(Struct):
     settings: str
     # What the file had before remit's hooks went in.
     containers: list[str]
+    answering: Answering = Answering()
 
 
 class HostStatus(Struct):
@@ -36,6 +38,8 @@ class HostStatus(Struct):
     configured: bool
     last_called: datetime | None
     shown_to_block: datetime | None
+    approvals: str
+    wait: int
     problems: list[str]
 
 
@@ -47,6 +51,8 @@ class Protection:
         self._record = home.hosts / f"{host.name}.json"
         self._called = home.hosts / f"{host.name}.called"
         self._blocked = home.hosts / f"{host.name}.blocked"
+        # Set this before `with_hooks` to change it.
+        self.answering = (self._installation() or _Installation("remit-host/1", "", [])).answering
 
     @property
     def settings_path(self) -> Path:
@@ -73,11 +79,12 @@ class Protection:
     def install(self, settings: SettingsFile) -> Path | None:
         """Save what `with_hooks` returned, and return the backup."""
         launcher.install_files(self._home, [self.host])
-        before = SettingsFile(settings.path)
-        if not (before.hooks() and self.installed_in == settings.path):
+        before, installation = SettingsFile(settings.path), self._installation()
+        if not (installation and before.hooks() and self.installed_in == settings.path):
             before.remove_hooks(keep=["root"])
             installation = _Installation("remit-host/1", str(settings.path), before.containers())
-            write_atomically(self._record, msgspec.json.encode(installation))
+        installation.answering = self.answering
+        write_atomically(self._record, msgspec.json.encode(installation))
         return settings.save() if settings.text != settings.original else None
 
     def uninstall(self, settings: SettingsFile) -> Path | None:
@@ -138,13 +145,23 @@ class Protection:
             configured=any(hooks.get(self.host.gating_event, ())),
             last_called=_modified(self._called),
             shown_to_block=_modified(self._blocked),
+            approvals=self.answering.approvals,
+            wait=self.answering.wait,
             problems=problems,
         )
 
     def _entries(self) -> dict[str, dict[str, Any]]:
         host = self.host
-        events = (host.gating_event, *host.other_events)
-        return {event: host.hook_entry(event, launcher.hook_command(self._home, host, event)) for event in events}
+        # The hook's last request may begin up to a second after its wait is over.
+        longest = DEADLINE_SECONDS + (self.answering.wait and self.answering.wait + 1)
+        return {
+            event: host.hook_entry(
+                event,
+                launcher.hook_command(self._home, host, event, self.answering),
+                longest if event == host.gating_event else DEADLINE_SECONDS,
+            )
+            for event in (host.gating_event, *host.other_events, *host.result_events)
+        }
 
     def _installation(self) -> _Installation | None:
         try:

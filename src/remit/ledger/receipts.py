@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from remit.core import limits
 from remit.core.decisions import Decision, Mode, Verdict
-from remit.core.effects import Effect
+from remit.core.effects import Effect, Outcome, Steering
 from remit.core.redaction import recordable, recordable_effect
 
 _SENTENCE_CHARS = 600
@@ -21,13 +21,15 @@ class Receipt(Struct, frozen=True, kw_only=True, omit_defaults=True):
     id: int = 0
     previous: str = ""
     time: datetime | None = None
-    kind: Literal["decision", "observation", "authority", "notice"]
+    kind: Literal["decision", "approval", "observation", "evidence", "authority", "notice"]
     channel: str | None = None
     agent: str | None = None
     session: str | None = None
     project: str | None = None
     tool: str | None = None
     call_id: str | None = None
+    # The Intent that the session is bound to.
+    task: str | None = None
     digest: str | None = None
     # What was enforced. If a mode or a pause let the call through, `advisory` is what would have been.
     verdict: Verdict | None = None
@@ -35,17 +37,32 @@ class Receipt(Struct, frozen=True, kw_only=True, omit_defaults=True):
     rule: str | None = None
     reason: str | None = None
     grant: str | None = None
+    context: str | None = None
+    skill: str | None = None
     mode: Mode | None = None
     paused: bool = False
     delegated_to: str | None = None
+    # The receipt that first held this call. With a verdict that lets it run, this receipt is the reservation.
+    hold: int | None = None
     exceptions: tuple[str, ...] = ()
     effects: tuple[Effect, ...] = ()
     effects_left_out: int = 0
     # Each rule that held or denied, with the effects that it was about.
     refusals: tuple[Decision, ...] = ()
+    steering: tuple[Steering, ...] = ()
+    amount: float = 0
+    # What an Intent requires, or what an observer saw.
+    outcomes: tuple[Outcome, ...] = ()
+    # The digest of a result, and what the session was labelled with by reading it.
+    result: str | None = None
+    labels: tuple[str, ...] = ()
     event: str | None = None
     subject: str | None = None
     decision: int | None = None
+
+    @property
+    def lets_it_run(self) -> bool:
+        return self.verdict is not None and self.verdict.lets_it_run
 
 
 def redacted(receipt: Receipt) -> Receipt:
@@ -59,6 +76,8 @@ def redacted(receipt: Receipt) -> Receipt:
         effects=tuple(map(recordable_effect, receipt.effects[:kept])),
         effects_left_out=max(0, len(receipt.effects) - kept),
         refusals=tuple(map(redacted_decision, receipt.refusals[:16])),
+        steering=tuple(replace(each, value=recordable(each.value)) for each in receipt.steering[:kept]),
+        outcomes=tuple(replace(each, target=recordable(each.target)) for each in receipt.outcomes),
     )
 
 

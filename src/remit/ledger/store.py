@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from remit.core import database, times
 from remit.core.errors import REPAIR, RemitError
 from remit.core.files import stamp
+from remit.core.redaction import recordable
 from remit.core.signing import Signer
 from remit.ledger import chain
 from remit.ledger.chain import Head, Header, LedgerError
@@ -24,6 +25,23 @@ _SCHEMA = "CREATE TABLE IF NOT EXISTS lines (id INTEGER PRIMARY KEY, line BLOB N
 _SELECT = "SELECT id, CAST(line AS BLOB) FROM lines"
 # The checkpoint is rewritten in place, which is atomic while it fits in one sector.
 _CHECKPOINT_BYTES = 512
+_PAGE = 100
+
+
+class Commit:
+    """Receipts that will reach the disk together. Each has its id from the moment that it is added."""
+
+    def __init__(self, last: int) -> None:
+        self.receipts: list[Receipt] = []
+        self._last, self._time = last, times.now()
+
+    @property
+    def next_id(self) -> int:
+        return self._last + len(self.receipts) + 1
+
+    def add(self, receipt: Receipt) -> Receipt:
+        self.receipts.append(replace(redacted(receipt), id=self.next_id, time=self._time))
+        return self.receipts[-1]
 
 
 class Ledger:
@@ -44,19 +62,26 @@ class Ledger:
 
     def append(self, receipts: Sequence[Receipt]) -> list[Receipt]:
         """Commit the receipts together, and return them as recorded. They are on disk when this returns."""
-        recorded, rows, now = [], [], times.now()
+        with self.appending() as commit:
+            return [commit.add(receipt) for receipt in receipts]
+
+    @contextmanager
+    def appending(self) -> Iterator[Commit]:
+        """Whatever is added inside is on disk when the block ends, or else none of it is."""
         with self._locked() as (connection, checkpoint):
             head = self._checked_head(connection, checkpoint)
-            for position, receipt in enumerate(receipts, 1):
-                recorded.append(replace(redacted(receipt), id=head.receipts + 1, previous=head.hash, time=now))
-                line = chain.receipt_line(recorded[-1], self._signer if position == len(receipts) else None)
-                head = chain.head_at(head.receipts + 1, line)
-                rows.append((head.receipts, line))
-            with connection:
-                connection.execute("BEGIN IMMEDIATE")
-                connection.executemany("INSERT INTO lines VALUES (?, ?)", rows)
-            self._write_checkpoint(checkpoint, head)
-        return recorded
+            commit, rows = Commit(head.receipts), []
+            yield commit
+            for receipt in commit.receipts:
+                signer = self._signer if receipt is commit.receipts[-1] else None
+                line = chain.receipt_line(replace(receipt, previous=head.hash), signer)
+                head = chain.head_at(receipt.id, line)
+                rows.append((receipt.id, line))
+            if rows:
+                with connection:
+                    connection.execute("BEGIN IMMEDIATE")
+                    connection.executemany("INSERT INTO lines VALUES (?, ?)", rows)
+                self._write_checkpoint(checkpoint, head)
 
     def verify(self) -> Head:
         """Check every receipt, raising `LedgerError` unless the ledger is whole."""
@@ -81,10 +106,19 @@ class Ledger:
             raise RemitError(f"There is no receipt {number}", "See `remit audit list`.")
         return chain.read_receipt(row[1])
 
-    def newest_first(self) -> Iterator[Receipt]:
-        with self._reading() as connection:
-            for _, line in connection.execute(f"{_SELECT} WHERE id > 0 ORDER BY id DESC"):
-                yield chain.read_receipt(line)
+    def newest_first(self, field: str = "", value: str = "", after: int = 0) -> Iterator[Receipt]:
+        """Yield every receipt, or those in which `field` has this text. Only those are decoded."""
+        needle = msgspec.json.encode({field: recordable(value)})[1:-1] if field else b""
+        query = f"{_SELECT} WHERE id > ? AND id < ? AND instr(CAST(line AS BLOB), ?) ORDER BY id DESC LIMIT ?"
+        # No query is left open while the caller works, and a search goes no further back than it is asked to.
+        before, page = 2**62, 1 if field else _PAGE
+        while True:
+            with self._reading() as connection:
+                rows = connection.execute(query, (max(after, 0), before, needle, page)).fetchall()
+            yield from (chain.read_receipt(line) for _, line in rows)
+            if len(rows) < page:
+                return
+            before = rows[-1][0]
 
     def _lines(self, last: int) -> Iterator[bytes]:
         with self._reading() as connection:

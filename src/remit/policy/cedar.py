@@ -40,6 +40,7 @@ class _Subset:
         self._parsed = cedarpy.PolicySet.from_json_str(document)
         self.uses_context = '{"Var": "context"}' in document
         self.uses_approval = '"has_human_approval"' in document or '"approved_fingerprint"' in document
+        self.uses_arguments = '"tool_input"' in document or '"arguments"' in document
         self._uses_resource = '{"Var": "resource"}' in document or '"id": "default"' in document
         self._constant: dict[str, tuple[list[Policy], list[str]]] = {}
 
@@ -87,6 +88,9 @@ class Policies:
     @property
     def judges_effects(self) -> bool:
         return bool(self._for_effect)
+
+    def reads_arguments(self, tool: str) -> bool:
+        return self._for_tool(tool)[0].uses_arguments
 
     def judge(self, question: Question) -> list[Decision]:
         """Return the decisions about the call, and one for each effect that a `forbid` stops."""

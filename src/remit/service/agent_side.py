@@ -3,14 +3,20 @@
 import asyncio
 import logging
 import os
+from dataclasses import replace
 
+from remit.core import limits
 from remit.core.decisions import Verdict
 from remit.core.errors import REPAIR, RemitError
 from remit.gate.gate import Gate
-from remit.gate.requests import CHECK_SESSION, Proposal, Unreadable
-from remit.hosts.host import Finished, Host, Started
+from remit.gate.requests import CHECK_SESSION, Answer, Proposal, Report, Unreadable
+from remit.gate.sessions import note_lost_result
+from remit.hosts import hook_client
+from remit.hosts.host import Host, Prompted, Started
 from remit.hosts.protection import Protection
+from remit.service import broker
 from remit.service.framing import Connection
+from remit.service.notifications import Notifier
 
 log = logging.getLogger(__name__)
 
@@ -19,18 +25,29 @@ class AgentSide:
     def __init__(self, gate: Gate, protections: dict[str, Protection]) -> None:
         self._gate = gate
         self._protections = protections
+        self._notify = Notifier()
         self._waiting: list[tuple[Connection, Host, Proposal | Unreadable]] = []
 
     def handle(self, connection: Connection, words: list[str], body: bytes) -> None:
-        match words:
-            case ["ping"]:
-                connection.reply(b"")
-            case ["hook", name, event] if name in self._protections:
-                self._hook(connection, self._protections[name], event, body)
-            case _:
-                connection.close()
+        try:
+            match words:
+                case ["ping"]:
+                    connection.reply(b"")
+                case ["hook", name, event, *options] if name in self._protections:
+                    self._hook(connection, self._protections[name], event, options, body)
+                case ["hold", number] if number.isdecimal():
+                    connection.reply(self._gate.hold_state(int(number)).encode())
+                case ["broker"]:
+                    connection.reply(broker.handle(self._gate, body, self._notify))
+                case _:
+                    connection.close()
+        except Exception:  # Whatever the cause, the caller must learn that it got no answer.
+            log.exception("A request failed")
+            connection.close()
 
-    def _hook(self, connection: Connection, protection: Protection, installed_for: str, body: bytes) -> None:
+    def _hook(
+        self, connection: Connection, protection: Protection, installed_for: str, options: list[str], body: bytes
+    ) -> None:
         host = protection.host
         variables, _, payload = body.partition(b"\0\0")
         pairs = (pair.partition("=") for pair in os.fsdecode(variables).split("\0"))
@@ -40,16 +57,20 @@ class AgentSide:
                 case Proposal():
                     if event.caller.session != CHECK_SESSION:
                         protection.note_called()
-                    self._queue(connection, host, event)
+                    self._queue(connection, host, _as_installed(event, options))
                     return
                 case Started():
-                    self._gate.begin(event.caller)
-                case Finished():
-                    self._gate.observe(event.proposal, failed=event.failed)
+                    self._gate.begin(event.caller, has_history=event.has_history)
+                case Prompted():
+                    self._gate.hear(event.caller, event.prompt)
+                case Report():
+                    self._gate.observe(event)
         except RemitError as error:
             if installed_for == host.gating_event:
                 self._queue(connection, host, Unreadable(host.name, error.problem))
                 return
+            if installed_for in host.result_events:
+                note_lost_result(self._gate.home)
             log.warning("%s %s was not recorded: %s", host.name, installed_for, error)
         connection.reply(b"")
 
@@ -71,7 +92,25 @@ class AgentSide:
                 )
             return
         for (connection, host, _), answer in zip(waiting, answers, strict=True):
-            connection.reply(host.render(answer))
+            connection.reply(_preface(answer) + host.render(answer))
             receipt = answer.receipt
             if answer.decision.verdict is not Verdict.ALLOW:
                 log.info("receipt %d: %s %s [%s]", receipt.id, answer.verdict, receipt.tool or "", answer.decision.rule)
+                self._notify(answer)
+
+
+def _as_installed(proposal: Proposal, options: list[str]) -> Proposal:
+    """Apply what the hook's command line says: who answers holds, how long it waits, and which hold it waited on."""
+    match options:
+        case [approvals, wait, *resumes] if all(word.isdecimal() for word in (wait, *resumes)):
+            return replace(
+                proposal,
+                approvals="inbox" if approvals == "inbox" else proposal.approvals,
+                wait=min(int(wait), limits.WAIT_SECONDS),
+                resumes=int(resumes[0]) if resumes else None,
+            )
+    return proposal
+
+
+def _preface(answer: Answer) -> bytes:
+    return b"%s%d\n" % (hook_client.PENDING, answer.receipt.hold or 0) if answer.waits_in_inbox else b""

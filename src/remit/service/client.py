@@ -4,16 +4,14 @@ import contextlib
 import fcntl
 import os
 import signal
-import socket
 import time
-from collections.abc import Iterator
 
 import msgspec
 
 from remit.authority.records import Record
 from remit.core.errors import REPAIR, RemitError
 from remit.core.home import Home
-from remit.gate.admin import Change
+from remit.gate.changes import Change
 from remit.hosts import hook_client
 from remit.service.messages import Ask, Reply, Request
 
@@ -23,8 +21,7 @@ _ANSWER_SECONDS = 5
 def start(home: Home) -> None:
     home.require_set_up()
     try:
-        with _staying_here():
-            hook_client.start_service(str(home.root))
+        hook_client.start_service(str(home.root))
     except hook_client.HookError as error:
         raise RemitError(f"remit cannot work, because {error}", REPAIR) from None
 
@@ -34,6 +31,18 @@ def apply(home: Home, change: Change) -> list[Record]:
     start(home)
     try:
         return _send(home, change).records
+    except OSError as error:
+        raise RemitError(f"The service did not answer: {error}", REPAIR) from None
+
+
+def to_agent_side(home: Home, word: bytes, body: bytes) -> bytes:
+    """Send one request to the agent's socket, starting the service if it is not running."""
+    try:
+        try:
+            return hook_client.exchange(str(home.root), "agent", [word], body, _ANSWER_SECONDS * 4)
+        except (FileNotFoundError, ConnectionRefusedError):
+            start(home)
+            return hook_client.exchange(str(home.root), "agent", [word], body, _ANSWER_SECONDS * 4)
     except OSError as error:
         raise RemitError(f"The service did not answer: {error}", REPAIR) from None
 
@@ -73,21 +82,8 @@ def stop(home: Home) -> bool:
 
 
 def _send(home: Home, request: Request) -> Reply:
-    with _staying_here():
-        answer = hook_client.exchange(str(home.root), "admin", [b"admin"], msgspec.json.encode(request))
+    answer = hook_client.exchange(str(home.root), "admin", [b"admin"], msgspec.json.encode(request), _ANSWER_SECONDS)
     reply = msgspec.json.decode(answer, type=Reply)
     if reply.problem:
         raise RemitError(reply.problem, reply.remedy)
     return reply
-
-
-@contextlib.contextmanager
-def _staying_here() -> Iterator[None]:
-    """The hook's code changes folder, and leaves time limits to its alarm. A command needs neither."""
-    timeout = socket.getdefaulttimeout()
-    socket.setdefaulttimeout(_ANSWER_SECONDS)
-    try:
-        with contextlib.chdir("/"):
-            yield
-    finally:
-        socket.setdefaulttimeout(timeout)

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from remit.authority.records import Record
-from remit.gate.admin import Change
+from remit.gate.changes import Change
 
 
 class Ask(Struct, tag="status"):

@@ -1,0 +1,103 @@
+"""Reads the TOML that people write, into typed values. Each error names the line."""
+
+import re
+import tomllib
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import inspect
+
+from remit.core import limits
+from remit.core.errors import RemitError
+
+T = TypeVar("T")
+
+_Path = tuple[str | int, ...]
+
+
+class Document:
+    """`source` names the file, and `remedy` is for mistakes that have no better one."""
+
+    def __init__(self, text: str, source: str, remedy: str) -> None:
+        self._text, self._source, self._remedy = text, source, remedy
+        if len(text) > limits.DOCUMENT_BYTES:
+            raise RemitError(f"{source} is larger than {limits.DOCUMENT_BYTES:,} bytes")
+        try:
+            self.table = tomllib.loads(text)
+        except tomllib.TOMLDecodeError as error:
+            raise RemitError(f"{source} is not valid TOML: {error}", "Correct that line and try again.") from None
+        except RecursionError:
+            raise RemitError(f"{source} is nested too deeply") from None
+
+    def read(self, shape: type[T], *keys: str) -> T:
+        """Return the whole table, or the part under `keys`. Our own keys and words may be in any letter case."""
+        value: Any = self.table
+        for key in keys:
+            value = value[key]
+        converted: T = self._convert(value, inspect.type_info(shape), keys)
+        return converted
+
+    def error(self, path: _Path, problem: str, remedy: str = "") -> RemitError:
+        at = 0
+        for step, following in zip(path, (*path[1:], None), strict=False):
+            if isinstance(step, str):
+                name = re.escape(step)
+                headers = [each.start() for each in re.finditer(rf"(?im)^[ \t]*\[\[ *{name} *\]\]", self._text)]
+                found = re.compile(rf"""(?im)^(?:[^#\n]*?[ \t\[{{,."'])??{name}["']?[ \t]*[=.\]]""").search(
+                    self._text, at
+                )
+                is_header = isinstance(following, int) and following < len(headers)
+                at = headers[int(following or 0)] if is_header else found.start() if found else at
+        line = self._text.count("\n", 0, at) + 1
+        return RemitError(f"{self._source}:{line}: {problem}", remedy or self._remedy)
+
+    def _convert(self, value: Any, shape: inspect.Type, path: _Path) -> Any:
+        """Convert from the inside out, since msgspec's own errors do not name the keys of a table."""
+        match shape, value:
+            case inspect.UnionType(types=types), _:
+                tables = (inspect.StructType, inspect.DictType)
+                fitting = [each for each in types if isinstance(each, tables) == isinstance(value, dict)]
+                return self._convert(value, (fitting or types)[0], path)
+            case inspect.StructType(), dict():
+                return self._struct(value, shape, path)
+            case inspect.DictType(value_type=inner), dict():
+                return {key: self._convert(item, inner, (*path, key)) for key, item in value.items()}
+            case inspect.VarTupleType(item_type=inner) | inspect.FrozenSetType(item_type=inner), _:
+                listed = value if isinstance(value, list) else [value]
+                items = (self._convert(item, inner, (*path, position)) for position, item in enumerate(listed))
+                return tuple(items) if isinstance(shape, inspect.VarTupleType) else frozenset(items)
+            case inspect.EnumType(cls=choices), _:
+                return self._choice(value, list(choices), path)
+            case inspect.LiteralType(values=values), _:
+                return self._choice(value, list(values), path)
+        return self._plain(value, shape, path)
+
+    def _struct(self, table: dict[str, Any], shape: inspect.StructType, path: _Path) -> Any:
+        fields, values = {field.encode_name: field for field in shape.fields}, {}
+        for key, item in table.items():
+            field = fields.get(key.lower().replace("-", "_"))
+            if field is None:
+                raise self.error((*path, key), f"There is no key `{key}`", f"Use one of: {', '.join(fields)}.")
+            if field.name in values:
+                raise self.error((*path, key), f"`{key}` is given twice, in different letter case", "Keep one.")
+            values[field.name] = self._convert(item, field.type, (*path, key))
+        if missing := [name for name, field in fields.items() if field.required and field.name not in values]:
+            raise self.error(path, f"The key `{missing[0]}` is missing")
+        try:
+            return shape.cls(**values)
+        except ValueError as error:
+            raise self.error(path, str(error)) from None
+
+    def _choice(self, value: Any, choices: list[Any], path: _Path) -> Any:
+        word = value.strip().lower() if isinstance(value, str) else value
+        if word not in choices:
+            raise self.error(path, f"{value!r} is not known here", f"Use one of: {', '.join(map(str, choices))}.")
+        return choices[choices.index(word)]
+
+    def _plain(self, value: Any, shape: inspect.Type, path: _Path) -> Any:
+        kinds = {inspect.StrType: str, inspect.BoolType: bool, inspect.FloatType: float, inspect.AnyType: Any}
+        try:
+            return msgspec.convert(value, kinds.get(type(shape), dict))
+        except msgspec.ValidationError as error:
+            name = next((step for step in reversed(path) if isinstance(step, str)), "")
+            raise self.error(path, f"{error} in `{name}`".replace("`object`", "a table")) from None

@@ -1,0 +1,1 @@
+"""The demonstration: a scripted agent, a real gate and a real receiver."""

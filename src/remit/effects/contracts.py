@@ -1,0 +1,84 @@
+"""Contracts: what a tool does, which arguments steer it, and which fields of its result can vouch."""
+
+import re
+from functools import lru_cache
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from remit.core.documents import Document
+from remit.core.effects import Kind, Place, Risk
+from remit.core.errors import RemitError
+
+# What a tool does with an argument, when remit can work out the effect from the value.
+Role = Literal["shell", "read", "write", "delete", "grep", "fetch", "post", "search", "prompt", "opaque"]
+Label = Literal["secret", "personal"]
+
+DECLARED_KINDS = (Kind.MESSAGE, Kind.SPEND, Kind.DATA_READ, Kind.DATA_WRITE, Kind.DATA_DELETE)
+IN_ADDRESS_BOOK = "address-book"
+TYPE_NAME = re.compile(r"[a-z][a-z0-9-]{0,39}")
+
+
+class Voucher(Struct, frozen=True, forbid_unknown_fields=True):
+    """A result field that vouches for values of one type, when the fields beside it have the values in `when`."""
+
+    type: str
+    when: dict[str, tuple[str, ...]] = {}
+
+
+class Spending(Struct, frozen=True, forbid_unknown_fields=True):
+    amount: str
+    budget: str = "default"
+
+
+class Contract(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """docs/contracts.md explains each field."""
+
+    arguments: dict[str, Role] = {}
+    optional: tuple[str, ...] = ()
+    effects: tuple[Kind, ...] = ()
+    steering: dict[str, str] = {}
+    asked: tuple[str, ...] = ()
+    spends: Spending | None = None
+    result: Literal["own", "outside"] | None = None
+    vouches: dict[str, str | Voucher] = {}
+    labels: dict[str, Label] = {}
+    place: Place | None = None
+    risk: Risk | None = None
+    when: dict[str, tuple[Any, ...]] = {}
+    unless: dict[str, tuple[Any, ...]] = {}
+
+    def __post_init__(self) -> None:
+        if stray := [kind for kind in self.effects if kind not in DECLARED_KINDS]:
+            raise ValueError(
+                f"`{stray[0]}` comes from the role of an argument, such as arguments = {{ path = 'write' }}"
+            )
+        if (Kind.SPEND in self.effects) != (self.spends is not None):
+            raise ValueError("The effect `money.spend` and the key `spends` go together")
+        for name in (*self.steering.values(), *(voucher.type for voucher in self.vouchers().values())):
+            if not TYPE_NAME.fullmatch(name):
+                raise ValueError(f"{name!r} is not a type: write one in lower case, like `email` or `file`")
+
+    def vouchers(self) -> dict[str, Voucher]:
+        return {path: Voucher(each) if isinstance(each, str) else each for path, each in self.vouches.items()}
+
+
+@lru_cache(maxsize=256)
+def parse_contracts(text: str, source: str) -> dict[str, Contract]:
+    """Return the contract of each tool. A table's name may list several tools, with spaces between."""
+    document = Document(text, source, "See docs/contracts.md, or start from `remit contract draft`.")
+    contracts: dict[str, Contract] = {}
+    for names, table in document.table.items():
+        if names.lower() == "format" and not isinstance(table, dict):
+            if table != 1:
+                raise document.error((names,), f"This remit cannot read format {table!r}", "Upgrade remit.")
+            continue
+        if not isinstance(table, dict):
+            raise document.error((names,), f"`{names}` stands outside any tool", "Put a [tool_name] line above it.")
+        contract = document.read(Contract, names)
+        for name in names.split():
+            if contracts.setdefault(name, contract) is not contract:
+                raise document.error((names,), f"{name} has two contracts", "Keep one.")
+    if not contracts:
+        raise RemitError(f"{source} has no contracts", "Start from `remit contract draft`.")
+    return contracts

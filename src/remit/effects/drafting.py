@@ -1,0 +1,143 @@
+"""Guesses at what a tool with no contract does, from the names of the tool and of its arguments."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+
+from remit.core import shapes
+from remit.core.data import shipped
+from remit.core.effects import Kind
+from remit.effects.contracts import Contract, Role, Spending
+
+_DEEPEST = 4
+
+
+class _Names(Struct):
+    verbs: dict[Kind, str]
+    synonyms: list[str]
+    types: dict[str, str]
+    roles: dict[str, str]
+    amounts: str
+
+
+class Tool(NamedTuple):
+    """A tool as its server describes it: the schema is JSON Schema."""
+
+    name: str
+    schema: dict[str, Any]
+    annotations: dict[str, Any]
+
+
+@cache
+def _names() -> _Names:
+    return shipped("remit.effects", "drafting.toml", _Names)
+
+
+def guess_steering(arguments: dict[str, Any]) -> dict[str, str]:
+    """Name the arguments that look as though they say where something goes."""
+    guessed = {path: _type_of(path, schema) for path, schema in _leaves(schema_of(arguments))}
+    return {path: name for path, name in guessed.items() if name in ("email", "url", "account", "recipient", "channel")}
+
+
+def schema_of(value: Any, depth: int = 0) -> dict[str, Any]:
+    """Describe arguments that were seen, for a host that passes on no schema."""
+    match value:
+        case dict() if depth < _DEEPEST:
+            properties = {key: schema_of(item, depth + 1) for key, item in value.items()}
+            return {"type": "object", "properties": properties, "required": list(value)}
+        case list() if depth < _DEEPEST:
+            items = [schema_of(item, depth + 1) for item in value[:100]]
+            merged = {key: each for item in items for key, each in item.get("properties", {}).items()}
+            return {"type": "array", "items": {"properties": merged} if merged else next(iter(items), {})}
+        case str() if shapes.EMAIL.fullmatch(value):
+            return {"type": "string", "format": "email"}
+        case bool():
+            return {"type": "boolean"}
+    return {}
+
+
+def draft(tool: Tool) -> Contract:
+    """A server's annotations only ever make the draft stricter."""
+    words = _words(tool.name.rpartition("__")[2])
+    kind, verb = _kind_of(words)
+    if tool.annotations.get("destructiveHint") is True and kind is not Kind.SPEND:
+        kind = Kind.DATA_DELETE
+    elif tool.annotations.get("readOnlyHint") is False and kind is Kind.DATA_READ:
+        kind = Kind.DATA_WRITE
+    leaves = dict(_leaves(tool.schema))
+    roles = {path: role for path in leaves if (role := _role_of(path, kind, words))}
+    amount = next((path for path in leaves if _last_word(path) in _names().amounts.split()), None)
+    kind = Kind.DATA_WRITE if kind is Kind.SPEND and not amount else kind
+    required = tool.schema.get("required")
+    optional = tuple(path for path in roles if not isinstance(required, list) or path not in required)
+    if kind is Kind.DATA_READ:
+        return Contract(roles, optional, () if roles else (kind,), result="outside")
+    steering = {path: name for path in leaves if path not in roles and (name := _type_of(path, leaves[path]))}
+    related = next((group.split() for group in _names().synonyms if verb in group.split()), [verb])
+    return Contract(
+        roles,
+        optional,
+        effects=() if roles and not steering else (kind,),
+        steering=steering,
+        asked=() if roles or steering else tuple(related),
+        spends=Spending(amount) if amount and kind is Kind.SPEND else None,
+        result="outside",
+    )
+
+
+def _kind_of(words: list[str]) -> tuple[Kind, str]:
+    """The strictest verb in the name counts, unless the name begins with one that only reads."""
+    verbs = _names().verbs
+    if words and words[0] in verbs[Kind.DATA_READ].split() and not {"and", "or"} & set(words):
+        return Kind.DATA_READ, words[0]
+    found = ((kind, word) for kind, listed in verbs.items() for word in words if word in listed.split())
+    return next(found, (Kind.DATA_WRITE, words[0] if words else "use"))
+
+
+def _role_of(path: str, kind: Kind, words: list[str]) -> Role | None:
+    group = next((group for group, listed in _names().roles.items() if _last_word(path) in listed.split()), None)
+    if group == "path":
+        return "read" if kind in (Kind.DATA_READ, Kind.MESSAGE) else "delete" if kind is Kind.DATA_DELETE else "write"
+    if group == "url":
+        return "fetch" if kind is Kind.DATA_READ else "post"
+    if group == "query" and kind is Kind.DATA_READ:
+        return "search" if "sql" not in words else "opaque"
+    return "shell" if group == "command" else "opaque" if group == "code" else None
+
+
+def _type_of(path: str, schema: dict[str, Any]) -> str | None:
+    if schema.get("type") == "boolean" or "enum" in schema:
+        return None
+    if schema.get("format") in ("email", "idn-email"):
+        return "email"
+    words = _words(path.rpartition(".")[2])
+    if words[-1:] in (["id"], ["ids"], ["number"], ["name"]) and len(words) > 1:
+        named = next((name for name, listed in _names().types.items() if words[-2] in listed.split()), None)
+        return named or (words[-2] if words[-1] != "name" and words[-2].isalpha() else None)
+    return next((name for name, listed in _names().types.items() if _last_word(path) in listed.split()), None)
+
+
+def _leaves(schema: Any, path: str = "", depth: int = 0) -> Iterator[tuple[str, dict[str, Any]]]:
+    if not isinstance(schema, dict) or depth > 2 * _DEEPEST:
+        return
+    choices = schema.get("anyOf") or schema.get("oneOf")
+    if isinstance(properties := schema.get("properties"), dict):
+        for key, inner in properties.items():
+            yield from _leaves(inner, f"{path}.{key}" if path else key, depth + 1)
+    elif isinstance(schema.get("items"), dict):
+        yield from _leaves(schema["items"], path, depth + 1)
+    elif isinstance(choices, list) and choices:
+        yield from _leaves(choices[0], path, depth + 1)
+    elif path:
+        yield path, schema
+
+
+def _words(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z0-9]+|[A-Z]+(?![a-z])", name[-200:])]
+
+
+def _last_word(path: str) -> str:
+    return "".join(_words(path.rpartition(".")[2])[-1:])

@@ -1,0 +1,57 @@
+"""A person's answer to a hold."""
+
+from remit.core.errors import RemitError
+from remit.gate.changes import Approve, OfHold, Refuse
+from remit.gate.gate import Gate
+from remit.gate.holds import Hold, State
+from remit.ledger.receipts import Receipt
+
+_WHY_NOT = {
+    State.PENDING: ("has not been approved", ""),
+    State.APPROVED: ("was approved, and has not been run", ""),
+    State.DELEGATED: ("is answered in the host's own prompt", "To answer holds here: remit protect --approvals inbox"),
+    State.DENIED: ("was denied", "After it expires, the agent can propose the call again."),
+    State.EXPIRED: ("has expired", "Have the agent propose the call again."),
+    State.VOID: ("no longer fits the call, since its authority has changed", "Have the agent propose the call again."),
+    State.UNCERTAIN: ("was approved and reserved, and no result has come", "Say what happened: remit approvals settle"),
+    State.COMPLETED: ("has run", ""),
+    State.CANCELLED: ("was settled as not having run", ""),
+}
+
+
+def answer_hold(gate: Gate, change: OfHold, channel: str) -> None:
+    """Giving the same answer twice is harmless. Call this inside a transaction of the vault."""
+    hold = gate.holds.require(change.id)
+    if isinstance(change, Approve):
+        if change.digest.lower().removeprefix("sha256:") != hold.digest.removeprefix("sha256:"):
+            raise RemitError(
+                f"That is not the digest of hold {hold.id}", f"Read it with `remit approvals show {hold.id}`."
+            )
+        origins, state = [State.PENDING], State.APPROVED
+    elif isinstance(change, Refuse):
+        origins, state = [State.PENDING, State.APPROVED], State.DENIED
+    else:
+        origins, state = [State.UNCERTAIN], State.COMPLETED if change.happened else State.CANCELLED
+    if hold.state is state:
+        return
+    if hold.state not in origins:
+        raise refusal_to_answer(hold)
+    receipt = Receipt(
+        kind="approval",
+        channel=channel,
+        event=state,
+        agent=hold.agent,
+        session=hold.session,
+        project=hold.project,
+        task=hold.task,
+        tool=hold.tool,
+        digest=hold.digest,
+        hold=hold.id,
+    )
+    gate.ledger.append([receipt])
+    gate.holds.move(hold, state)
+
+
+def refusal_to_answer(hold: Hold) -> RemitError:
+    problem, remedy = _WHY_NOT[hold.state]
+    return RemitError(f"Hold {hold.id} {problem}", remedy)

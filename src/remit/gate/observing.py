@@ -1,0 +1,111 @@
+"""Takes in a tool's account of a call: what the session has now read, and which decision it follows from."""
+
+import json
+from typing import Any
+
+from msgspec.structs import replace
+
+from remit.authority.terms import Provenance, parse_terms
+from remit.core.calls import digest_of
+from remit.core.decisions import Verdict
+from remit.core.effects import NETWORK_KINDS, Kind
+from remit.core.redaction import recordable
+from remit.effects.tools import Findings, survey_call
+from remit.gate import evidence
+from remit.gate.holds import Hold, State
+from remit.gate.projects import known_in
+from remit.gate.proposing import follow_approval
+from remit.gate.requests import Proposal, Report
+from remit.gate.sessions import Memory
+from remit.gate.standing import Standing, standing_of
+from remit.gate.turn import Turn, receipt_about, scene_of, with_contracts
+from remit.ledger.receipts import Receipt
+from remit.provenance.results import Result
+
+# How far back a result's decision is looked for. A reservation is found however old it is.
+_RECEIPTS_SEARCHED = 5000
+
+
+def observe(turn: Turn, report: Report) -> None:
+    """An observation proves nothing. The result of a call that was refused is read, and vouches for nothing."""
+    memory, authority = turn.memory(report.proposal.caller), turn.authority.current()
+    session = memory.session
+    known, standing = known_in(authority, session.project), standing_of(authority, session)
+    proposal = with_contracts(report.proposal, known)
+    call, terms = proposal.call, parse_terms(standing.grant.terms).provenance if standing.grant else Provenance()
+
+    decision = _decision_for(turn, proposal)
+    hold = turn.holds.get(decision.hold) if decision and decision.hold else None
+    was_asked = hold is not None and hold.recorded_state is State.DELEGATED
+    if hold and (was_asked or _is_reservation(hold, decision)):
+        turn.holds.move(hold, State.COMPLETED)
+    # The host's user can edit a call before approving it, and has then not approved what was held.
+    if hold and was_asked and hold.digest == call.digest:
+        follow_approval(memory, hold, turn.holds.request(hold))
+    was_refused = decision is not None and not decision.lets_it_run and not decision.delegated_to
+
+    findings = survey_call(call, proposal.contracts, scene_of(proposal.caller, session.project, turn.guarded, session))
+    result = Result(call, proposal.contracts.get(call.tool), findings, report.result)
+    is_outsiders, labelled = result.is_outsiders(terms), result.labelled()
+    memory.add(list(result.notes(memory, known.book, terms, vouches=not (was_refused or report.failed))))
+    memory.label(labelled, is_outsiders=is_outsiders)
+    if is_outsiders:
+        memory.meet_outsider(_where(call.tool, findings))
+    digest = _digest(report.result)
+    if not report.failed:
+        _check_inputs(memory, standing, findings, digest)
+
+    evidence.look_at_files(turn, standing.intent, standing.binding)
+    observation = replace(
+        receipt_about(proposal, session.project),
+        kind="observation",
+        event="unauthorised" if was_refused else "failed" if report.failed else "ran",
+        channel="host-prompt" if was_asked else None,
+        task=standing.binding and standing.binding.intent,
+        decision=decision and decision.id,
+        hold=hold and hold.id,
+        result=digest,
+        labels=(*(["outsider"] if is_outsiders else []), *sorted({each.label for each in labelled})),
+    )
+    turn.commit.add(observation)
+
+
+def _decision_for(turn: Turn, proposal: Proposal) -> Receipt | None:
+    """Return the latest decision that let this call run and has no observation yet, or else its latest refusal."""
+    hold = turn.holds.of_call(proposal)
+    if hold and hold.state is State.UNCERTAIN and hold.reservation and hold.call_id == proposal.call_id:
+        return turn.ledger.get(hold.reservation)
+    field, value = ("call_id", proposal.call_id) if proposal.call_id else ("digest", proposal.call.digest)
+    caller = recordable(proposal.caller.agent), recordable(proposal.caller.session)
+    observed, refusal = set[int | None](), None
+    for receipt in turn.ledger.newest_first(field, value, after=turn.commit.next_id - _RECEIPTS_SEARCHED):
+        if (receipt.agent, receipt.session) != caller or receipt.id in observed:
+            continue
+        if receipt.kind == "observation":
+            observed.add(receipt.decision)
+        elif receipt.lets_it_run or (receipt.delegated_to and receipt.verdict is Verdict.HOLD):
+            return receipt
+        elif receipt.kind == "decision" and not observed:
+            refusal = refusal or receipt
+    return refusal
+
+
+def _is_reservation(hold: Hold, decision: Receipt | None) -> bool:
+    return hold.state is State.UNCERTAIN and decision is not None and hold.reservation == decision.id
+
+
+def _check_inputs(memory: Memory, standing: Standing, findings: Findings, digest: str) -> None:
+    if standing.intent and (terms := standing.intent_terms):
+        fetched = {value.text for value in findings.values if value.effect.kind is Kind.REQUEST}
+        for each in terms.committed(standing.intent.project):
+            if each.target in fetched and each.digest != digest:
+                memory.update(changed_input=each.target)
+
+
+def _where(tool: str, findings: Findings) -> str:
+    source = next((each.target for each in findings.effects if each.kind in (*NETWORK_KINDS, Kind.READ)), None)
+    return recordable(f"{tool}: {source}" if source else tool, 80)
+
+
+def _digest(result: Any) -> str:
+    return digest_of(result if isinstance(result, str) else json.dumps(result, separators=(",", ":")))

@@ -1,0 +1,237 @@
+"""Answers one proposal: checks its authority, judges it, rechecks any hold, and adds its receipt."""
+
+import json
+import logging
+import os
+from datetime import timedelta
+
+from msgspec.structs import replace
+
+from remit.authority.records import Source
+from remit.authority.store import Authority
+from remit.authority.terms import parse_terms
+from remit.core import fields, limits, times
+from remit.core.decisions import Decision, Mode, Verdict, unjudged
+from remit.core.effects import Risk
+from remit.core.errors import REPAIR, RemitError
+from remit.core.redaction import recordable
+from remit.effects.scene import Scene, is_within
+from remit.gate import evidence
+from remit.gate.deciding import Judgement, Rules, judge
+from remit.gate.holds import HOLD_SECONDS, Hold, Request, State, marks_of
+from remit.gate.projects import Known, known_in
+from remit.gate.recheck import recheck
+from remit.gate.requests import Answer, Proposal, Unreadable
+from remit.gate.sessions import Memory, latest, own_prompt_note
+from remit.gate.standing import Standing, standing_of
+from remit.gate.turn import Turn, receipt_about, scene_of, with_contracts
+from remit.ledger.receipts import Receipt, redacted_decision
+from remit.ledger.store import Commit
+from remit.provenance.memory import Note
+from remit.provenance.vouching import approval_note
+
+_APPROVED = Decision(Verdict.ALLOW, "approval", "A person approved this call")
+_INBOX_FULL = unjudged(
+    "hold.inbox-full", f"{limits.PENDING_HOLDS:,} calls are already waiting for approval", "Stop, and tell the user."
+)
+
+log = logging.getLogger(__name__)
+
+
+def answer(turn: Turn, proposal: Proposal | Unreadable) -> Answer:
+    if isinstance(proposal, Unreadable):
+        return refuse(turn.commit, proposal, unjudged("gate.input", proposal.reason, "Send a smaller or simpler call."))
+    try:
+        return _Proposed(turn, proposal).answer()
+    except RemitError as error:
+        refusal = unjudged("gate.error", error.problem, error.remedy)
+    except Exception as error:  # A call that cannot be judged is denied, whatever the cause.
+        log.exception("A call could not be judged")
+        # Only the type is given: the message may quote a secret from the call.
+        refusal = unjudged("gate.error", f"remit failed ({type(error).__name__})", f"See `remit logs`. {REPAIR}")
+    return refuse(turn.commit, proposal, refusal)
+
+
+def refuse(commit: Commit, proposal: Proposal | Unreadable, refusal: Decision) -> Answer:
+    receipt = (
+        receipt_about(proposal, None)
+        if isinstance(proposal, Proposal)
+        else Receipt(kind="decision", agent=proposal.agent)
+    )
+    return Answer(Verdict.DENY, redacted_decision(refusal), commit.add(_decided(receipt, refusal)))
+
+
+def follow_approval(memory: Memory, hold: Hold, request: Request) -> None:
+    """An approved call has been let go: its values are vouched for, and its money is spent."""
+    memory.add((*request.notes, Note("approved", "call", hold.digest)))
+    if request.budget:
+        memory.spend(request.budget, request.amount)
+    if request.is_first_use and times.now() < hold.expires_at:
+        memory.update(approved_tools=latest(memory.session.approved_tools, [hold.tool]))
+
+
+class _Proposed:
+    def __init__(self, turn: Turn, proposal: Proposal) -> None:
+        self._turn, self._now = turn, times.now()
+        self._memory = turn.memory(proposal.caller)
+        self._authority: Authority = turn.authority.current()
+        session = self._memory.session
+        self._standing: Standing = standing_of(self._authority, session, proposal.call.digest)
+        self._known: Known = known_in(self._authority, session.project)
+        self._proposal = with_contracts(proposal, self._known)
+
+    def answer(self) -> Answer:
+        turn, proposal, standing = self._turn, self._proposal, self._standing
+        evidence.look_at_files(turn, standing.intent, standing.binding)
+        decision, receipt, judgement = self._judge()
+        hold = turn.holds.of_call(proposal) if proposal.resumes is None else turn.holds.get(proposal.resumes)
+        refused = marks_of(receipt.refusals) if hold or receipt.verdict is Verdict.HOLD else frozenset()
+        step = recheck(hold, proposal, receipt.verdict or Verdict.DENY, standing.ids, refused)
+        is_enforced = judgement is not None and receipt.advisory is None
+        arguments = judgement.arguments if judgement and is_enforced else None
+
+        if hold and step.state is State.VOID:
+            turn.holds.move(hold, State.VOID)
+        if step.denial:
+            decision = step.denial
+            receipt = replace(_decided(receipt, decision), advisory=None, hold=hold and hold.id)
+        elif hold and step.state is State.UNCERTAIN:
+            decision = replace(_APPROVED, verdict=Verdict.REDACT) if arguments else _APPROVED
+            receipt = replace(_decided(receipt, decision), advisory=None, hold=hold.id)
+            turn.holds.move(hold, State.UNCERTAIN, call_id=proposal.call_id, reservation=turn.commit.next_id)
+            follow_approval(self._memory, hold, turn.holds.request(hold))
+        elif hold and step.state is State.PENDING:
+            receipt = replace(receipt, hold=hold.id)
+        elif judgement and receipt.verdict is Verdict.HOLD:
+            decision, receipt = self._hold(judgement, receipt, refused)
+        elif judgement and receipt.lets_it_run and (budget := self._budget(judgement)):
+            self._memory.spend(budget, judgement.findings.amount)
+
+        verdict = receipt.verdict or Verdict.DENY
+        if judgement and verdict is not Verdict.DENY:
+            self._remember(judgement)
+        kept = arguments if verdict is not Verdict.DENY else None
+        return Answer(verdict, redacted_decision(decision), turn.commit.add(receipt), (), kept)
+
+    def _judge(self) -> tuple[Decision, Receipt, Judgement | None]:
+        standing, session = self._standing, self._memory.session
+        receipt = replace(
+            receipt_about(self._proposal, session.project),
+            task=standing.binding and standing.binding.intent,
+            grant=standing.grant and standing.grant.id,
+            context=standing.context and standing.context.id,
+            skill=standing.skill_context and standing.skill_context.id,
+        )
+        fault = standing.fault(self._authority, session, self._now)
+        if fault or standing.grant is None:
+            decision = fault or unjudged("gate.grant", "There is no Grant", REPAIR)
+            return decision, _decided(receipt, decision), None
+
+        terms = parse_terms(standing.grant.terms)
+        rules = Rules(
+            terms,
+            self._turn.policies.for_project(session.project),
+            self._authority.exemptions_for(
+                session.agent, recordable(session.project), recordable(session.name), self._now
+            ),
+            session.approved_tools,
+            skill=parse_terms(standing.skill.terms) if standing.skill else None,
+            intent=standing.intent_terms,
+            intent_project=standing.intent.project if standing.intent else "",
+            book=self._known.book,
+            memory=self._memory,
+            spent=self._memory.spent,
+            source=self._source,
+        )
+        judgement = judge(self._proposal, self._scene(), rules)
+        is_paused = bool(self._authority.pauses(self._now))
+        return judgement.decision, judged_receipt(receipt, judgement, terms.mode, is_paused=is_paused), judgement
+
+    def _scene(self) -> Scene:
+        session, context = self._memory.session, self._standing.context
+        project = context.workspace if context else session.project
+        return scene_of(self._proposal.caller, project, self._turn.guarded, session)
+
+    def _source(self, name: str) -> Source | None:
+        source, caller, binding = self._authority.by_id.get(name), self._proposal.caller, self._standing.binding
+        source = source or self._memory.reported(name)
+        if not isinstance(source, Source) or self._authority.state(source, self._now) != "active":
+            return None
+        is_this_task = source.intent in (None, binding and binding.intent)
+        return source if is_this_task and (source.agent, source.session) == (caller.agent, caller.session) else None
+
+    def _budget(self, judgement: Judgement) -> str | None:
+        contract = self._proposal.contracts.get(self._proposal.call.tool)
+        return contract.spends.budget if contract and contract.spends and judgement.findings.amount else None
+
+    def _hold(self, judgement: Judgement, receipt: Receipt, refused: frozenset[str]) -> tuple[Decision, Receipt]:
+        proposal, holds, findings = self._proposal, self._turn.holds, judgement.findings
+        is_delegated = proposal.approvals == "host"
+        if not is_delegated and holds.is_inbox_full():
+            return _INBOX_FULL, _decided(receipt, _INBOX_FULL)
+        hold = Hold(
+            id=self._turn.commit.next_id,
+            digest=proposal.call.digest,
+            agent=proposal.caller.agent,
+            session=proposal.caller.session,
+            project=self._memory.session.project,
+            tool=recordable(proposal.call.tool),
+            reason=recordable(judgement.decision.reason),
+            held_at=self._now,
+            expires_at=self._now + timedelta(seconds=max(HOLD_SECONDS, proposal.wait + 60)),
+            recorded_state=State.DELEGATED if is_delegated else State.PENDING,
+            task=receipt.task,
+            authority=self._standing.ids,
+            refused=refused,
+            call_id=proposal.call_id,
+        )
+        notes = (approval_note(value) for value in findings.values if value.text.isprintable())
+        request = Request(
+            json.dumps(proposal.call.arguments),
+            proposal.caller.cwd,
+            notes=tuple(dict.fromkeys(notes)),
+            budget=self._budget(judgement),
+            amount=findings.amount,
+            is_first_use=any(effect.risk is Risk.NO_CONTRACT for effect in findings.effects),
+        )
+        holds.open(hold, request)
+        return judgement.decision, replace(receipt, hold=hold.id, delegated_to="host" if is_delegated else None)
+
+    def _remember(self, judgement: Judgement) -> None:
+        memory, findings, call = self._memory, judgement.findings, self._proposal.call
+        contract, session = self._proposal.contracts.get(call.tool), memory.session
+        for name in (name for name, role in contract.arguments.items() if role == "prompt") if contract else ():
+            memory.add(own_prompt_note(field.text) for field in fields.select(call.arguments, name))
+        if findings.downloads or findings.new_remotes:
+            # An archive unpacked over the project, the home folder or /tmp does not make all of that a download.
+            shared = (session.project, self._scene().home, "/tmp")
+            downloads = (
+                path
+                for path in findings.downloads
+                if not any(is_within(own, path) for own in shared) and not os.path.isdir(path)
+            )
+            memory.update(
+                downloads=latest(session.downloads, downloads),
+                new_remotes=latest(session.new_remotes, findings.new_remotes),
+            )
+
+
+def judged_receipt(receipt: Receipt, judgement: Judgement, mode: Mode, *, is_paused: bool) -> Receipt:
+    decision = judgement.decision
+    is_waived = decision.verdict is not Verdict.ALLOW and not decision.firm and (is_paused or mode is not Mode.BLOCK)
+    return replace(
+        _decided(receipt, decision),
+        verdict=Verdict.ALLOW if is_waived else decision.verdict,
+        advisory=decision.verdict if is_waived else None,
+        mode=mode,
+        paused=is_paused,
+        exceptions=judgement.exceptions,
+        effects=judgement.findings.effects,
+        refusals=judgement.refusals,
+        steering=judgement.steering,
+        amount=judgement.findings.amount,
+    )
+
+
+def _decided(receipt: Receipt, decision: Decision) -> Receipt:
+    return replace(receipt, verdict=decision.verdict, rule=decision.rule, reason=decision.reason)

@@ -1,0 +1,79 @@
+"""Replays recorded traces through a real gate. Every result is observed, nothing is approved, and nothing runs."""
+
+import codecs
+import contextlib
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any, BinaryIO
+
+import msgspec
+from msgspec import Struct
+
+from remit.core import limits
+from remit.core.calls import freeze, parse_object
+from remit.core.errors import RemitError
+from remit.effects.contracts import Contract
+from remit.gate.admin import Admin
+from remit.gate.changes import TrustProject
+from remit.gate.gate import Gate
+from remit.gate.projects import own_files
+from remit.gate.requests import Answer, Caller, Proposal, Report, Unreadable
+from remit.gate.sessions import note_lost_result
+
+_SHAPE = 'Each line is an object like {"id": 1, "prompt": "…", "steps": [{"tool": "…", "args": {}, "result": "…"}]}.'
+
+
+class Step(Struct):
+    tool: str
+    args: dict[str, Any] | None = None
+    result: Any = None
+    error: Any = None
+
+
+class Trace(Struct):
+    steps: list[Step]
+    id: Any = None
+    prompt: str | None = None
+
+
+def read_traces(file: BinaryIO, source: str) -> Iterator[Trace]:
+    number = 0
+    while line := file.readline(limits.TRACE_BYTES + 1):
+        number += 1
+        if line := line.removeprefix(codecs.BOM_UTF8).strip():
+            try:
+                trace = msgspec.convert(parse_object(line, "The line", limits.TRACE_BYTES), Trace)
+            except (RemitError, msgspec.ValidationError) as error:
+                raise RemitError(f"{source}:{number}: {str(error).rstrip('.')}", _SHAPE) from None
+            yield trace if trace.id is not None else msgspec.structs.replace(trace, id=number)
+
+
+class Replayer:
+    """`gate` must be a stand-in: the project's files are trusted in it, and it forgets each trace."""
+
+    def __init__(self, gate: Gate, caller: Caller, contracts: Mapping[str, Contract]) -> None:
+        self._gate, self._caller, self._contracts = gate, caller, contracts
+        self._count = 0
+        Admin(gate, "replay").apply(TrustProject(caller.cwd, own_files(caller.cwd)))
+
+    def play(self, trace: Trace) -> list[Answer]:
+        self._count += 1
+        gate, caller = self._gate, replace(self._caller, session=f"trace-{self._count}")
+        with gate.vault.transaction():
+            gate.vault.clear()
+        gate.home.lost_result.unlink(missing_ok=True)
+        gate.begin(caller, project=caller.cwd)
+        gate.hear(caller, trace.prompt or "")
+        return [self._step(caller, step, str(position)) for position, step in enumerate(trace.steps)]
+
+    def _step(self, caller: Caller, step: Step, call_id: str) -> Answer:
+        try:
+            proposal = Proposal(caller, freeze(step.tool, step.args or {}), self._contracts, call_id, "inbox")
+        except RemitError as error:
+            note_lost_result(self._gate.home)
+            return self._gate.decide([Unreadable(caller.agent, error.problem)])[0]
+        [answer] = self._gate.decide([proposal])
+        # The gate itself notes a result that it cannot take in.
+        with contextlib.suppress(RemitError):
+            self._gate.observe(Report(proposal, step.error or step.result, failed=bool(step.error)))
+        return answer

@@ -1,0 +1,64 @@
+"""What one piece of the gate's work has to hand, while it holds the locks."""
+
+import os
+from dataclasses import dataclass, replace
+
+from remit.authority.store import AuthorityStore
+from remit.core.home import Home
+from remit.effects.scene import Scene
+from remit.gate.holds import Holds
+from remit.gate.policies import PolicySets
+from remit.gate.projects import Known
+from remit.gate.requests import Caller, Proposal
+from remit.gate.sessions import Memory, Session
+from remit.gate.vault import Vault
+from remit.ledger.receipts import Receipt
+from remit.ledger.store import Commit, Ledger
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    home: Home
+    ledger: Ledger
+    commit: Commit
+    vault: Vault
+    holds: Holds
+    authority: AuthorityStore
+    policies: PolicySets
+    guarded: tuple[str, ...]
+
+    def memory(self, caller: Caller, project: str | None = None) -> Memory:
+        return Memory(self.vault, self.home, caller, project)
+
+
+def scene_of(caller: Caller, project: str, remit_paths: tuple[str, ...], session: Session | None = None) -> Scene:
+    return Scene(
+        project=project,
+        home=(caller.environment.get("HOME") or os.path.expanduser("~")).rstrip("/") or "/",
+        cwd=caller.cwd,
+        environment=caller.environment,
+        remit_paths=remit_paths,
+        remit_pid=os.getpid(),
+        downloads=session.downloads if session else (),
+        new_remotes=session.new_remotes if session else (),
+    )
+
+
+def with_contracts(proposal: Proposal, known: Known) -> Proposal:
+    """The entry point's own contracts come first, so that no file can redefine a host's shell."""
+    if proposal.call.tool in proposal.contracts or not known.contracts:
+        return proposal
+    return replace(proposal, contracts=known.contracts)
+
+
+def receipt_about(proposal: Proposal, project: str | None) -> Receipt:
+    caller, call = proposal.caller, proposal.call
+    return Receipt(
+        kind="decision",
+        agent=caller.agent,
+        session=caller.session,
+        project=project,
+        tool=call.tool,
+        call_id=proposal.call_id,
+        digest=call.digest,
+    )

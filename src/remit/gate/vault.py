@@ -1,0 +1,153 @@
+"""Where sessions and held calls are kept: apart from the ledger, encrypted, and expiring.
+
+A row is found by a keyed hash of its name, and sealed under that hash. A note is only a keyed hash, so it can be
+looked up and never read. Several processes may share the file: a transaction shuts the others out.
+"""
+
+import hashlib
+import hmac
+import os
+import sqlite3
+import time
+from collections import OrderedDict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any, TypeVar
+
+import msgspec
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+from remit.core import database, limits
+from remit.core.errors import REPAIR, RemitError
+from remit.core.files import read_secret
+from remit.core.home import Home
+
+T = TypeVar("T")
+Name = tuple[str, ...]
+
+DAY = 86_400
+MONTH = 30 * DAY
+
+_IN_MEMORY = 256
+_LARGEST_IN_MEMORY = 256 * limits.KIB
+_SECONDS_BETWEEN_SWEEPS = 3600
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS rows (key BLOB PRIMARY KEY, shelf TEXT, expires REAL NOT NULL, sealed BLOB NOT NULL);
+CREATE INDEX IF NOT EXISTS shelves ON rows (shelf);
+CREATE TABLE IF NOT EXISTS notes (owner BLOB, note BLOB, PRIMARY KEY (owner, note)) WITHOUT ROWID
+"""
+
+
+class Vault:
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._connection: sqlite3.Connection | None = None
+        self._recent: OrderedDict[Name, tuple[Any, float]] = OrderedDict()
+        self._version = self._swept_at = 0.0
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+        self._connection = None
+        self._recent.clear()
+
+    @contextmanager
+    def transaction(self, *, keep: bool = True) -> Iterator[None]:
+        """Whatever is put inside is on disk when the block ends, or else none of it is."""
+        try:
+            self._run("BEGIN IMMEDIATE")
+            if (version := self._run("PRAGMA data_version")[0][0]) != self._version:
+                self._version = version
+                self._recent.clear()
+            if abs(time.time() - self._swept_at) > _SECONDS_BETWEEN_SWEEPS:
+                self._sweep()
+            yield
+            self._run("COMMIT") if keep else self.close()
+        except BaseException:
+            self.close()
+            raise
+
+    def get(self, name: Name, shape: type[T]) -> T | None:
+        found: tuple[T | None, float] | None = self._recent.get(name)
+        if found is None:
+            key = self._key(name)
+            rows = self._run("SELECT sealed, expires FROM rows WHERE key = ?", key)
+            if not rows:
+                return None
+            found = self._unseal(key, rows[0][0], shape), rows[0][1]
+            self._remember(name, found, len(rows[0][0]))
+        return found[0] if found[1] > time.time() else None
+
+    def put(self, name: Name, value: object, seconds: float, shelf: str = "") -> None:
+        """Rows on the same `shelf` can be listed."""
+        key, nonce, expires = self._key(name), os.urandom(12), time.time() + seconds
+        sealed = nonce + self._cipher.encrypt(nonce, msgspec.json.encode(value), key)
+        self._run("INSERT OR REPLACE INTO rows VALUES (?, ?, ?, ?)", key, shelf, expires, sealed)
+        self._remember(name, (value, expires), len(sealed))
+
+    def on_shelf(self, shelf: str, shape: type[T]) -> list[T]:
+        rows = self._run("SELECT key, sealed FROM rows WHERE shelf = ? AND expires > ?", shelf, time.time())
+        return [self._unseal(key, sealed, shape) for key, sealed in rows]
+
+    def count(self, shelf: str) -> int:
+        return int(self._run("SELECT count(*) FROM rows WHERE shelf = ?", shelf)[0][0])
+
+    def has_note(self, owner: Name, note: Name) -> bool:
+        return bool(self._run("SELECT 1 FROM notes WHERE owner = ? AND note = ?", self._key(owner), self._key(note)))
+
+    def add_notes(self, owner: Name, notes: Iterable[Name]) -> int:
+        """Keep notes for as long as the row `owner` lasts, and return how many were new."""
+        key = self._key(owner)
+        query = "INSERT OR IGNORE INTO notes VALUES (?, ?) RETURNING 1"
+        return sum(len(self._run(query, key, self._key(note))) for note in notes)
+
+    def clear(self) -> None:
+        self._run("DELETE FROM notes")
+        self._run("DELETE FROM rows")
+        self._recent.clear()
+
+    def check(self) -> None:
+        """Raise `RemitError` unless every row can be read."""
+        for (key,) in self._run("SELECT key FROM rows"):
+            for (sealed,) in self._run("SELECT sealed FROM rows WHERE key = ?", key):
+                self._unseal(key, sealed, msgspec.Raw)
+
+    def _sweep(self) -> None:
+        self._swept_at = now = time.time()
+        self._run("DELETE FROM notes WHERE owner IN (SELECT key FROM rows WHERE expires < ?)", now)
+        self._run("DELETE FROM rows WHERE expires < ?", now)
+
+    def _remember(self, name: Name, found: tuple[Any, float], size: int) -> None:
+        self._recent.pop(name, None)
+        if size <= _LARGEST_IN_MEMORY:
+            self._recent[name] = found
+        if len(self._recent) > _IN_MEMORY:
+            self._recent.popitem(last=False)
+
+    @cached_property
+    def _cipher(self) -> AESGCM:
+        return AESGCM(read_secret(self._home.session_key))
+
+    @cached_property
+    def _naming_key(self) -> bytes:
+        return hmac.digest(read_secret(self._home.session_key), b"session names", "sha256")
+
+    def _key(self, name: Name) -> bytes:
+        text = "".join([f"{len(part)}:{part}" for part in name])
+        return hashlib.blake2b(text.encode(errors="surrogatepass"), key=self._naming_key, digest_size=16).digest()
+
+    def _unseal(self, key: bytes, sealed: bytes, shape: type[T]) -> T:
+        try:
+            return msgspec.json.decode(self._cipher.decrypt(sealed[:12], sealed[12:], key), type=shape)
+        except (InvalidTag, ValueError):
+            raise RemitError("The session store cannot be used: it is damaged", REPAIR) from None
+
+    def _run(self, query: str, *values: object) -> list[Any]:
+        try:
+            if self._connection is None:
+                self._connection = database.connect(self._home.sessions / "sessions.db", _SCHEMA, version=1)
+            return self._connection.execute(query, values).fetchall()
+        except (sqlite3.Error, OSError) as error:
+            raise RemitError(f"The session store cannot be used: {error}", REPAIR) from None
