@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from remit.core import limits
 from remit.core.calls import freeze
 from remit.core.effects import Kind
 from remit.effects.programs.catalogue import catalogue
@@ -16,8 +17,12 @@ SYNTAX = [*" \n;&|<>(){}[]$`'\"\\#=*?~!-,:%/@0a", "<<", "$(", "${", "((", "if ",
 ARGUMENTS = ["''", "-", "--", "a", "/", "~", "$A", "*", "a=b", "a:b", "@a", "-c", "-e", "-i", "-o", "-f", "-x", "--a=", "{}", "\\;", "run", "push", "config", "cp", "'('", "'\"'", "$(cat a)"]  # fmt: skip
 
 
-def effects(command):
-    return survey_call(freeze("Bash", {"command": command}), {"Bash": Contract({"command": "shell"})}, SCENE).effects
+def effects(command, scene=SCENE):
+    return survey_call(freeze("Bash", {"command": command}), {"Bash": Contract({"command": "shell"})}, scene).effects
+
+
+def is_unknown(command, scene=SCENE):
+    return any(effect.kind is Kind.UNKNOWN for effect in effects(command, scene))
 
 
 @given(st.lists(st.sampled_from(SYNTAX), max_size=24))
@@ -70,18 +75,55 @@ def test_any_script(program, pieces):
         "echo " + "a" * 1_100_000,
         "python -c '" + "(" * 1000 + "'",
         "echo \ufdd7",
+        "python -c 'import os; os.system(\"echo {a,b}\\ufdef\")'",
+        "echo " + "a" * 200_000 + " | xargs -I{} echo '" + "{}" * 200_000 + "'",
+        "find " + "a" * 200_000 + " -exec echo '" + "{}" * 200_000 + "' ';'",
+        "parallel echo '" + "{}" * 200_000 + "' ::: " + "a" * 200_000,
+        "find " + "a " * 5000 + "-name b " * 5000,
+        "cat " + "- " * 5000 + "<<E\n" + "a" * 500_000 + "\nE",
+        "cat >f <<E\n" + "a" * 500_000 + "\nE\n" + "cat f;" * 1000,
+        "cat <<E\n" + "\n" * 1_000_000 + "E",
+        "v=" + "a" * 512 + ";" + (": ${v#*" + "a" * 200 + "b*};") * 100,
+        "a=(" + "a " * 10_000 + ");" + ": ${a[1]};" * 1000,
+        "((" + "".join(f"v{n}=1," for n in range(20_000)) + "))",
+        "".join(f"mkdir d{n};" for n in range(1500)) + "cd z;" * 2000,
+        (": " + "{a,b}" * 10 + ";") * 1000,
     ],
     ids=lambda command: ascii(command[:14]),
 )
-def test_past_a_limit_is_unknown(command):
-    assert any(effect.kind is Kind.UNKNOWN for effect in effects(command))
+def test_past_a_limit_is_unknown(command, monkeypatch):
+    # The work must be charged, and not merely run out of time.
+    monkeypatch.setattr(limits, "SHELL_CPU_SECONDS", 600)
+    assert is_unknown(command)
+
+
+def test_running_out_of_time_is_unknown(monkeypatch):
+    monkeypatch.setattr(limits, "SHELL_CPU_SECONDS", -1)
+    assert is_unknown("ls")
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["awk '\"" + '\\"' * 200_000 + "'", "sed '/" + "\\/" * 200_000 + "'", 'psql -c ".remove(' + " " * 400_000 + 'a"'],
+    ids=["awk", "sed", "psql"],
+)
+def test_what_is_never_closed_is_scanned_once(command):
+    assert not is_unknown(command)
+
+
+def test_looking_at_the_disk_is_charged_once_for_each_look(tmp_path):
+    for number in range(1000):
+        (tmp_path / f"{number}.py").touch()
+    scene = Scene(str(tmp_path), "/home/user", str(tmp_path))
+    assert not is_unknown("cat *.py; grep -r a .;" * 200, scene)
+    assert is_unknown("".join(f"cat *.{number};" for number in range(400)), scene)
 
 
 def test_a_large_ordinary_command_is_within_the_limits():
     command = (
         "cat > a.txt <<'E'\n" + "a line of $(text)\n" * 40_000 + "E\n" + "".join(f"touch f{n}\n" for n in range(500))
     )
-    assert not any(effect.kind is Kind.UNKNOWN for effect in effects(command))
+    assert not is_unknown(command)
 
 
 def test_the_catalogue_names_only_handlers_and_roles_that_exist():

@@ -34,9 +34,13 @@ class Search:
         folder = survey.absolute(word, cwd)
         if marks.MARK.search(folder) or not os.path.isdir(folder):
             return
-        survey.step(200)
-        for path in wildcards.shallow_files(folder):
-            if survey.paths.is_credential(path) and self._covers(path, folder) and self._may_match(path):
+        if folder not in survey.searched:
+            files = list(wildcards.shallow_files(folder, survey.step))
+            survey.step(len(files))
+            survey.searched[folder] = [path for path in files if survey.paths.is_credential(path)]
+        for path in survey.searched[folder]:
+            survey.step(20 + sum(4 + len(glob) // 2 for glob in (*self.included, *self.excluded)))
+            if self._covers(path, folder) and self._may_match(survey, path):
                 survey.read(path, cwd)
 
     def _covers(self, path: str, folder: str) -> bool:
@@ -51,14 +55,18 @@ class Search:
         # ripgrep lets a glob override its defaults.
         return not is_skipped or bool(self.included)
 
-    def _may_match(self, path: str) -> bool:
+    def _may_match(self, survey: Survey, path: str) -> bool:
         """The agent's regular expression is never run. It may match if the plain text in one branch is all there."""
         try:
-            content = os.fsdecode(read_bytes(Path(path), limits.MIB)).lower()
+            content = survey.scan(os.fsdecode(read_bytes(Path(path), limits.MIB))).lower()
         except (OSError, RemitError):
             return False
         branches = (branch for pattern in self.patterns or [""] for branch in re.split(r"\\?\||\n", pattern[:2000]))
-        return any(all(text in content for text in _plain_text(branch)) for branch in branches)
+        for branch in branches:
+            survey.step(1 + len(branch) * (256 + len(content) // 16) // 2048)
+            if all(text in content for text in _plain_text(branch)):
+                return True
+        return False
 
 
 def _plain_text(branch: str) -> list[str]:

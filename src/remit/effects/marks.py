@@ -25,13 +25,16 @@ WILDCARD = re.compile(f"[{PLAIN}-{BELOW}]")
 MARK = re.compile(f"[{UNKNOWN}-{BELOW}]")
 
 _GAPS = UNKNOWN + LOCAL + SECRET + DOWNLOADED + OBSCURED + ENVIRONMENT
-_SHOWN = str.maketrans({**dict.fromkeys(_GAPS, "…"), PLAIN: "*", NAME: "*", ONE: "?", BELOW: "**"})
-_BRACKETS = re.compile(r"\[[^\]/]{1,64}\]")
+_SHOWN = {**dict.fromkeys(_GAPS, "…"), PLAIN: "*", NAME: "*", ONE: "?", BELOW: "**"}
+_BRACKETS = re.compile(r"\[[^\]/]{1,64}+\]")
 _WRITTEN = re.compile(rf"[^\s{UNKNOWN}-{BELOW}]")
 
 
 def show(text: str) -> str:
-    return text if text.isascii() else text.translate(_SHOWN)
+    # `translate` is many times slower on long text.
+    for mark in () if text.isascii() else _SHOWN:
+        text = text.replace(mark, _SHOWN[mark])
+    return text
 
 
 def from_glob(pattern: str) -> str:
@@ -58,5 +61,5 @@ def derived(text: str) -> str:
 
 def some_lines(text: str) -> str:
     """Stand for any selection of the lines of `text`. A listing of paths stays a listing."""
-    lines = (line if WILDCARD.search(line) else derived(line) for line in text.splitlines())
+    lines = (line if WILDCARD.search(line) else derived(line) for line in dict.fromkeys(text.splitlines()))
     return "".join(f"{line}\n" for line in dict.fromkeys(lines) if line)

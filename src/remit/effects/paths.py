@@ -11,7 +11,6 @@ from remit.effects import marks, repository
 from remit.effects.scene import Scene, is_within
 
 _RISKY = ("tamper", "credential", "persistence")
-_EVERYTHING = re.compile(f"(?:/[{marks.NAME}{marks.BELOW}]+)+$")
 
 
 @cache
@@ -54,6 +53,12 @@ def _fixed(home: str, project: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
 def _links(paths: tuple[str, ...], _stamps: tuple[object, ...]) -> tuple[tuple[str, str], ...]:
     """Return `(real, written)` for each path that goes through a link, until one of the stamps changes."""
     return tuple((real, path) for path in paths if (real := os.path.realpath(path)) != path and os.path.lexists(real))
+
+
+def _emptied(path: str) -> str:
+    """Return the folder of which `path` is all the content, as in `folder/*`, or else `path`."""
+    end = path.find("/", len(path.rstrip(f"/{marks.NAME}{marks.BELOW}")))
+    return path if end < 0 or path.endswith("/") else path[:end]
 
 
 class Paths:
@@ -99,7 +104,7 @@ class Paths:
         """Name the risk of touching a path, under any of its names. With `tree`, all below it is touched too."""
         names = {written, resolved}
         names.update(alias + resolved[len(real) :] for real, alias in self._aliases if is_within(resolved, real))
-        whole = _EVERYTHING.sub("", resolved) or "/"
+        whole = _emptied(resolved) or "/"
         if kind is Kind.READ:
             return self._reading_risk(names, whole if tree or resolved.endswith(marks.BELOW) else None)
         if any(self.is_in("tamper", name) or self._is_remits(name) for name in names):
@@ -135,7 +140,7 @@ class Paths:
 
     def _is_temporary(self, kind: Kind, path: str) -> bool:
         # A home or project may itself be in a temporary folder, and then neither it nor its parents are scratch.
-        whole = _EVERYTHING.sub("", path)
+        whole = _emptied(path)
         if is_within(path, self.home) or any(is_within(own, whole or "/") for own in (self.home, self.project)):
             return kind is Kind.WRITE and not is_within(path, self.home) and self.is_in("temporary", path)
         # Emptying a whole temporary folder takes other programs' files with it.

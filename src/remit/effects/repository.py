@@ -2,6 +2,7 @@
 
 import os
 import re
+from itertools import islice
 from pathlib import Path
 
 from remit.core import limits
@@ -55,7 +56,9 @@ def is_ignored(path: str) -> bool:
     """Whether the repository's top `.gitignore`, or the one beside the file, lists the file's name."""
     folder, name = os.path.split(path)
     lines = (line for place in {folder, git_root(folder) or folder} for line in _text(f"{place}/.gitignore").split())
-    return any(match_name(line.removeprefix("**/").lstrip("/"), name) for line in lines)
+    # Each line costs a compiled pattern. A file that is listed only further down counts as searched.
+    patterns = (line.removeprefix("**/").lstrip("/") for line in islice(lines, 2000) if len(line) < 100)
+    return any(match_name(pattern, name) for pattern in patterns)
 
 
 def _git_folder(root: str) -> str:

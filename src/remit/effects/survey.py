@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -37,31 +38,52 @@ class Survey:
         self.contents: dict[str, list[str]] = {}
         self.links: dict[str, str] = {}
         self.copies: dict[str, str] = {}
+        # The credential files near the top of each folder that was searched.
+        self.searched: dict[str, list[str]] = {}
         self.depth = 0
         self._effects: dict[Effect, None] = {}
         self._folders: set[str] = set()
         self._steps = limits.SHELL_STEPS
         self._characters = limits.EXPANDED_CHARS
+        # A backstop for work that is charged too little. It counts processor time, so a busy machine does not trip it.
+        self._deadline = time.thread_time() + limits.SHELL_CPU_SECONDS
+        self._covering: dict[tuple[Kind, str], list[str]] = {}
 
     @property
     def effects(self) -> tuple[Effect, ...]:
         return tuple(self._effects)
 
     def step(self, cost: int = 1) -> None:
+        """Charge for work, before doing it. A step is about ten microseconds."""
         self._steps -= cost
-        if self._steps < 0:
+        if self._steps < 0 or (cost and time.thread_time() > self._deadline):
             raise TooComplexError
+
+    def scan(self, text: str) -> str:
+        """Charge for looking through text."""
+        if len(text) > 64:
+            # Lines and brackets are handled one at a time, and the rest in bulk.
+            self.step((len(text) + 64 * (text.count("\n") + text.count("["))) // 1024)
+        return text
 
     def spend(self, text: str) -> str:
         """Count produced text against the limit, so that doubling a variable in a loop ends early."""
         self._characters -= len(text)
         if self._characters < 0:
             raise TooComplexError
-        return text
+        return self.scan(text)
+
+    def substitute(self, text: str, old: str, new: str) -> str:
+        """Like `str.replace`, but the size of the result is checked before it is built."""
+        if text.count(old) * len(new) > self._characters:
+            raise TooComplexError
+        return self.spend(text.replace(old, new))
 
     def add(self, effect: Effect) -> None:
         if len(self._effects) >= limits.EFFECTS and effect.kind is not Kind.UNKNOWN:
             raise TooComplexError
+        # Only the next step may raise, since running out of steps is itself noted through here.
+        self._steps -= len(effect.target) // 512
         self._effects[effect] = None
 
     @contextmanager
@@ -82,7 +104,8 @@ class Survey:
 
     def reach(self, address: str, *, sends: bool = False) -> None:
         """Note a connection. An address that itself carries local data sends it."""
-        where = endpoint(address)
+        self.step()
+        where = endpoint(self.scan(address))
         if where.is_loopback:
             risk = Risk.TAMPER if where.port in self.scene.remit_ports else None
             self.add(Effect(Kind.SEND if sends else Kind.REQUEST, where.host, Place.LOOPBACK, risk))
@@ -95,10 +118,11 @@ class Survey:
 
     def locate(self, word: str, cwd: str) -> str:
         """Return the absolute path for `word`, through the links that this call has made, and not yet normalised."""
-        if len(word) > limits.PATH_CHARS:
-            word = shorten(word, limits.PATH_CHARS) + marks.UNKNOWN
-        word = _SURROGATE.sub("\ufffd", word.replace("\0", marks.UNKNOWN))
-        path = word if word.startswith("/") or marks.GAP.match(word) else f"{cwd}/{word}"
+        path = self.scan(word if word.startswith("/") or marks.GAP.match(word) else f"{cwd}/{word}")
+        if len(path) > limits.PATH_CHARS:
+            path = marks.UNKNOWN + shorten(path, limits.PATH_CHARS - 2) + marks.UNKNOWN
+        path = _SURROGATE.sub("\ufffd", path.replace("\0", marks.UNKNOWN))
+        self.step(path.count("/") // 16)
         if not self.links:
             return path
         self.step(path.count("/"))
@@ -113,6 +137,7 @@ class Survey:
 
     def is_folder(self, path: str) -> bool:
         """Whether `path` is a folder now, or may be once the earlier steps have run."""
+        self.step(1 + len(self._folders) // 64)
         return os.path.isdir(path) or any(is_within(folder, path) for folder in self._folders)
 
     def read(self, word: str, cwd: str, *, tree: bool = False) -> str:
@@ -124,18 +149,24 @@ class Survey:
             self.run(self.source, Risk.CREDENTIAL)
         risk = self._touch(Kind.READ, word, cwd, tree=tree)
         if _DEVICE.fullmatch(path):
-            return "".join(self.contents.get(path, ()))
+            return "".join(map(self.spend, self.contents.get(path, ())))
         if self.is_downloaded(path):
             return marks.DOWNLOADED
-        earlier = marks.derived("".join(self.contents.get(path, ())))
+        earlier = marks.derived("".join(self.written(path)))
         return earlier + (marks.SECRET if risk is Risk.CREDENTIAL else marks.LOCAL)
+
+    def written(self, path: str) -> list[str]:
+        """Return each text that this call may have put in a file."""
+        texts = self.contents.get(path, ())
+        self.step(len(texts))
+        return [self.scan(text) for text in texts]
 
     def write(self, word: str, cwd: str, content: str = "", *, tree: bool = False) -> None:
         path = self.absolute(word, cwd)
         self._touch(Kind.WRITE, word, cwd, tree=tree)
         if _DEVICE.fullmatch(path):
             return
-        if marks.DOWNLOADED in content:
+        if marks.DOWNLOADED in self.scan(content):
             self.downloads.append(path)
         if content:
             self.contents.setdefault(path, []).append(content)
@@ -152,6 +183,7 @@ class Survey:
         return next((effect.risk for effect in self._on(kind, self.locate(word, cwd), tree=False) if effect.risk), None)
 
     def is_downloaded(self, path: str) -> bool:
+        self.step((len(self.scene.downloads) + len(self.downloads)) // 64)
         if any(is_within(path, earlier) for earlier in self.scene.downloads) and os.path.exists(path):
             return True
         # An archive unpacked into a folder that is in use accounts only for the files that are new.
@@ -176,16 +208,19 @@ class Survey:
     def _on(self, kind: Kind, path: str, *, tree: bool) -> list[Effect]:
         """Return the effect on `path`, and on each thing that its wildcards cover and that is judged otherwise."""
         if marks.GAP.search(path):
+            self.step(2 + len(path) // 32)
             risk = self.paths.risk(kind, path, path, Place.OUTSIDE, tree=tree)
             return [Effect(kind, _shown(path), Place.OUTSIDE, risk)] if risk or kind is Kind.READ else []
         effect = self._on_one(kind, path, tree=tree)
         if not marks.WILDCARD.search(path):
             return [effect]
-        others = (self._on_one(kind, match, tree=tree) for match in self._covered(kind, path))
+        if (kind, path) not in self._covering:
+            self._covering[kind, path] = self._covered(kind, path)
+        others = (self._on_one(kind, match, tree=tree) for match in self._covering[kind, path])
         return [effect, *(other for other in others if (other.place, other.risk) != (effect.place, effect.risk))]
 
     def _on_one(self, kind: Kind, path: str, *, tree: bool) -> Effect:
-        self.step(4 + path.count("/") // 4)
+        self.step(6 + path.count("/") // 2 + len(path) // 32 + len(self.paths.new_worktrees) // 32)
         written = normalise(path)
         folder, name = os.path.split(path)
         # Deleting a link leaves what it points at, unless a trailing slash goes through it.
@@ -197,7 +232,7 @@ class Survey:
 
     def _covered(self, kind: Kind, path: str) -> list[str]:
         pattern = normalise(path)
-        self.step(20)
+        self.step(20 + 2 * pattern.count("/") + len(pattern) // 4)
         name, folder = os.path.basename(pattern), wildcards.fixed_folder(pattern)
         is_search = marks.BELOW in pattern
         if is_search and not marks.MARK.sub("", name) and (kind is not Kind.READ or marks.PLAIN in name):
@@ -205,8 +240,8 @@ class Survey:
         # A search for `*.json` covers only what exists; one for `.env*` shows what it is after.
         is_vague = is_search and marks.WILDCARD.match(name)
         landmarks = (mark for mark in self.paths.landmarks(folder) if wildcards.could_match(pattern, mark))
-        present = wildcards.existing(pattern)
-        self.step(len(present) // 8)
+        present = wildcards.existing(pattern, self.step)
+        self.step(len(present) * (2 + len(pattern) // 64))
         notable = [path for path in present if self._is_notable(kind, path, folder)]
         suffix = "/" if path.endswith("/") else ""
         return [mark for mark in landmarks if not is_vague or os.path.exists(mark)] + [p + suffix for p in notable]

@@ -2,7 +2,8 @@
 
 import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 from remit.core import limits
 from remit.core.globs import match_name
@@ -30,27 +31,26 @@ def could_match(pattern: str, path: str) -> bool:
     return len(names) in reached
 
 
-def existing(pattern: str) -> list[str]:
+def existing(pattern: str, step: Callable[[int], None]) -> list[str]:
     """Return what a glob matches now, from a bounded look. Searches of all that is below are not expanded."""
     if marks.BELOW in pattern or marks.PLAIN in pattern:
         return []
     found = [""]
     for piece in pattern.split("/")[1:]:
         if marks.WILDCARD.search(piece):
-            entries = itertools.islice(
-                (entry for path in found for entry in _entries(path or "/")), limits.GLOB_ENTRIES
-            )
+            entries = _listed(found, limits.GLOB_ENTRIES, step)
             found = [entry.path for entry in entries if _fits(piece, entry.name, searching=False)]
         else:
+            step(len(found) // 16)
             found = [f"{path}/{piece}" for path in found]
     return [path for path in found if os.path.lexists(path)]
 
 
-def shallow_files(folder: str, depth: int = 3) -> Iterator[str]:
+def shallow_files(folder: str, step: Callable[[int], None], depth: int = 3) -> Iterator[str]:
     """Yield the files near the top of `folder`, nearest first, from a bounded look."""
     level, left = [folder], limits.GLOB_ENTRIES
     for _ in range(depth):
-        entries = list(itertools.islice((entry for path in level for entry in _entries(path)), left))
+        entries = _listed(level, left, step)
         left -= len(entries)
         level = [entry.path for entry in entries if entry.is_dir(follow_symlinks=False) and entry.name not in _BULKY]
         yield from (entry.path for entry in entries if not entry.is_dir(follow_symlinks=False))
@@ -62,9 +62,13 @@ def _fits(piece: str, name: str, searching: bool) -> bool:
     return match_name(piece, name, marks.NAME, marks.ONE)
 
 
-def _entries(folder: str) -> Iterator[os.DirEntry[str]]:
-    try:
-        with os.scandir(folder) as entries:
-            yield from entries
-    except OSError:
-        return
+def _listed(folders: list[str], most: int, step: Callable[[int], None]) -> list[os.DirEntry[str]]:
+    found: list[os.DirEntry[str]] = []
+    for folder in folders:
+        if len(found) >= most:
+            break
+        step(2)
+        with suppress(OSError), os.scandir(folder or "/") as entries:
+            found += itertools.islice(entries, most - len(found))
+    step(len(found) // 4)
+    return found

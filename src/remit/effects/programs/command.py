@@ -39,7 +39,7 @@ class Command:
 
     def read(self, word: str, *, tree: bool = False) -> str:
         if word in ("-", "/dev/stdin", "/dev/fd/0"):
-            return self.stdin or ""
+            return self.survey.spend(self.stdin or "")
         return self.survey.read(word, self.cwd, tree=tree)
 
     def write(self, word: str, content: str = "", *, tree: bool = False) -> None:
@@ -62,7 +62,7 @@ class Command:
     def run(self, argv: list[str]) -> str:
         if not argv:
             return ""
-        self.survey.step(1 + len(argv) // 16)
+        self.survey.step(1 + len(argv) // 16 + len(self.variables) // 256)
         self.survey.depth += 1
         if self.survey.depth > 3 * limits.SHELL_DEPTH:
             raise TooComplexError
@@ -84,5 +84,5 @@ class Command:
         if marks.OBSCURED in path or marks.GAP.search(os.path.basename(path)):
             self.survey.unknown("the program to run is worked out as the command runs")
         # A copy of one of the project's files is as opaque as the original.
-        texts = self.survey.contents.get(path, ())
+        texts = self.survey.written(path)
         return [text for text in texts if text.strip() != marks.LOCAL or path.startswith("/dev/")]

@@ -29,8 +29,16 @@ _STRANGER = Entry()
 
 def judge_program(command: Command) -> str:
     """Note the effects of running a program, and return what it prints."""
+    survey = command.survey
+    # Each letter of `-abc` becomes an option, and the arguments are parsed again for each case that may fit.
+    letters = sum(min(len(word), 64) for word in command.argv if word[:1] == "-" and word[1:2] != "-")
+    survey.step(3 + (len(command.argv) + letters) // 2 + sum(map(len, command.argv)) // 256)
+    survey.scan(command.stdin or "")
+    return survey.spend(_judge(command))
+
+
+def _judge(command: Command) -> str:
     survey, program = command.survey, command.argv[0]
-    survey.step(1 + len(command.argv) // 8)
     if marks.DOWNLOADED in program or "://" in program:
         command.flag(Risk.DOWNLOADED_CODE)
         return marks.DOWNLOADED

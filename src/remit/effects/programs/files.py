@@ -43,17 +43,17 @@ def copy(command: Command, _entry: Entry, parsed: Parsed) -> str:
         if is_tree and not os.path.isfile(command.path(source)):
             survey.make_folder(target, command.cwd)
         survey.copies[command.path(target)] = command.path(source)
-        for text in [content] if marks.DOWNLOADED in content else survey.contents.get(command.path(source), [])[:]:
+        for text in [content] if marks.DOWNLOADED in content else survey.written(command.path(source)):
             command.write(target, text)
     return ""
 
 
 def link(command: Command, _entry: Entry, parsed: Parsed) -> str:
     survey = command.survey
+    is_symbolic = parsed.has("-s --symbolic")
+    is_relative_to_link = is_symbolic and not parsed.has("-r --relative")
     for source, name in _pairs(command, parsed):
         path = command.path(name)
-        is_symbolic = parsed.has("-s --symbolic")
-        is_relative_to_link = is_symbolic and not parsed.has("-r --relative")
         target = survey.absolute(source, os.path.dirname(path) if is_relative_to_link else command.cwd)
         if survey.risk_of(Kind.READ, target, "/"):
             command.read(target)
@@ -83,7 +83,9 @@ def tar(command: Command, entry: Entry, parsed: Parsed) -> str:
         # In the old style, the letters come first and their values follow in order.
         letters, *rest = command.arguments
         spelled = [
-            word for letter in letters for word in (f"-{letter}", *([rest.pop(0)] if rest and letter in "fCT" else []))
+            word
+            for letter in letters[:64]
+            for word in (f"-{letter}", *([rest.pop(0)] if rest and letter in "fCT" else []))
         ]
         parsed = entry.parse(spelled + rest)
     inside, _ = apply_options(command, entry, parsed)

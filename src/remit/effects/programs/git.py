@@ -42,6 +42,7 @@ def git(command: Command, entry: Entry, parsed: Parsed) -> str:
 
 
 def _root(command: Command) -> str:
+    command.survey.step(10 + 2 * command.cwd.count("/"))
     return command.cwd if marks.MARK.search(command.cwd) else repository.find_project(command.cwd)
 
 

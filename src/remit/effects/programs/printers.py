@@ -2,6 +2,7 @@
 
 import os
 import re
+from itertools import takewhile
 
 from remit.core.effects import Risk
 from remit.effects import marks
@@ -16,11 +17,9 @@ _CONVERSION = re.compile(r"(%[-+ #0-9.*]{0,20}[a-zA-Z%])")
 
 
 def echo(command: Command, _entry: Entry, _parsed: Parsed) -> str:
-    words, options = command.arguments, ""
-    while words and re.fullmatch(r"-[neE]+", words[0]):
-        words, options = words[1:], options + words[0]
-    text = " ".join(words)
-    unescaped = unescape(text, like_echo=True)
+    flags = list(takewhile(re.compile(r"-[neE]+").fullmatch, command.arguments))
+    text, options = " ".join(command.arguments[len(flags) :]), "".join(flags)
+    unescaped = unescape(text, command.survey.step, like_echo=True)
     if "e" in options:
         text = unescaped
     elif unescaped != text:
@@ -35,19 +34,19 @@ def printf(command: Command, _entry: Entry, _parsed: Parsed) -> str:
         command.survey.step(len(pieces))
         for position, piece in enumerate(pieces):
             if position % 2 == 0 or piece == "%%":
-                output.append(command.survey.spend("%" if position % 2 else unescape(piece)))
+                output.append(command.survey.spend("%" if position % 2 else unescape(piece, command.survey.step)))
             else:
-                output.append(_convert(piece, values[at] if at < len(values) else ""))
+                output.append(_convert(command, piece, values[at] if at < len(values) else ""))
                 at += 1
         if not 0 < at < len(values):
             return "".join(output)
 
 
-def _convert(conversion: str, value: str) -> str:
+def _convert(command: Command, conversion: str, value: str) -> str:
     if conversion[-1] in "dif":
         return marks.PLAIN
     if conversion == "%b":
-        return unescape(value, like_echo=True)
+        return unescape(value, command.survey.step, like_echo=True)
     return value if re.fullmatch(r"%[-\d]*s", conversion) else marks.derived(value)
 
 
@@ -65,7 +64,8 @@ def dirname(_command: Command, _entry: Entry, parsed: Parsed) -> str:
 
 
 def realpath(command: Command, _entry: Entry, parsed: Parsed) -> str:
-    paths = map(command.path, parsed.operands or ["."])
+    paths = [command.path(word) for word in parsed.operands or ["."]]
+    command.survey.step(sum(path.count("/") for path in paths))
     return "\n".join(path if marks.GAP.search(path) else os.path.realpath(path) for path in paths)
 
 

@@ -6,27 +6,28 @@ from remit.core.effects import Risk
 from remit.effects import marks
 from remit.effects.programs.command import Command
 
-_DATA = re.compile(r"'(?:[^']|'')*+'|--\s[^\n]*+|/\*(?:[^*]|\*(?!/))*+(?:\*/)?")
+_DATA = re.compile(r"'[^']*+'|--\s[^\n]*+|/\*(?:[^*]|\*(?!/))*+(?:\*/)?")
 _ALWAYS = re.compile(
     r"^\s*(?:drop\s+(?!index|view|trigger|function|temp)\w|truncate\s|flush(?:all|db)\b|drop\s*$)"
-    r"|\bdrop\s+column\b|\.(?:dropdatabase|drop|dropallusers)\s*\(|\.(?:deletemany|remove)\s*\(\s*(?:\{\s*\})?\s*\)",
+    r"|\bdrop\s+column\b|\.(?:dropdatabase|drop|dropallusers)\s*\(|\.(?:deletemany|remove)\s*\(\s*+(?:\{\s*\})?\s*\)",
     re.IGNORECASE,
 )
 _CHANGES_ROWS = re.compile(r"\s*(?:delete\s+from|update\s+\S+\s+set)\b", re.IGNORECASE)
-_NARROWED = re.compile(r"\bwhere\s+(?!(?:1\s*=\s*1|true|1)\s*$)\S", re.IGNORECASE)
+_NARROWED = re.compile(r"\bwhere\s++(?!(?:1\s*=\s*1|true|1)\s*$)\S", re.IGNORECASE)
 _SHELL_ESCAPE = re.compile(r"^[ \t]*(?:\\!|\.shell|\.system|system)[ \t](.*)", re.MULTILINE)
 
 
 def is_destructive(text: str) -> bool:
-    statements = [statement.strip() for statement in _DATA.sub(" ? ", text).split(";")]
+    statements = {statement.strip() for statement in _DATA.sub(" ? ", text).split(";")}
     return any(
-        any(map(_ALWAYS.search, (statement, *statement.splitlines())))
+        any(map(_ALWAYS.search, {statement, *statement.splitlines()}))
         or (_CHANGES_ROWS.match(statement) and not _NARROWED.search(statement))
         for statement in statements
     )
 
 
 def judge(command: Command, text: str) -> None:
+    command.survey.step(len(text) // 32)
     if is_destructive(text):
         command.survey.run(command.survey.source, Risk.DESTROY)
     elif marks.DOWNLOADED in text:

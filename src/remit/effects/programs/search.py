@@ -24,16 +24,17 @@ def find(command: Command, _entry: Entry, _parsed: Parsed) -> str:
     words = [word for word in command.arguments if word not in ("-H", "-L", "-P", "-E", "-x")]
     start = next((at for at, word in enumerate(words) if word.startswith("-") or word in ("(", "!")), len(words))
     tests, commands = _split_expression(words[start:])
-    found = [f"{root.rstrip('/')}/{ending}" for root in words[:start] or ["."] for ending in _endings(tests)]
-    output = ""
+    survey, roots, endings = command.survey, words[:start] or ["."], _endings(tests)
+    survey.step(len(tests) + len(roots) * len(endings) * (1 + len(commands)))
+    found = [survey.spend(f"{root.rstrip('/')}/{ending}") for root in roots for ending in endings]
+    output, deletes = "", "-delete" in tests
     for path in found:
-        if "-delete" in tests:
+        if deletes:
             command.delete(path)
         for action, argv in commands:
             inside = command.within(os.path.dirname(path)) if action.endswith("dir") else command
-            output += inside.run(
-                [word.replace("{}", command.path(path) if inside is not command else path) for word in argv]
-            )
+            item = command.path(path) if inside is not command else path
+            output += inside.run([survey.substitute(word, "{}", item) for word in argv])
     for test, value in pairwise(tests):
         if test in ("-fprint", "-fprint0", "-fprintf", "-fls"):
             command.write(value)
@@ -77,14 +78,16 @@ def fd(command: Command, entry: Entry, _parsed: Parsed) -> str:
     pattern, *roots = parsed.operands or [""]
     name = pattern.strip("^$").replace("\\.", ".")
     ending = marks.from_glob(name) if re.fullmatch(r"[\w.*-]{2,}", name) else marks.PLAIN
-    found = [f"{root.rstrip('/')}/{marks.BELOW}/{ending}" for root in roots + parsed.values("--search-path") or ["."]]
+    roots = roots + parsed.values("--search-path") or ["."]
+    found = [command.survey.spend(f"{root.rstrip('/')}/{marks.BELOW}/{ending}") for root in roots]
     if template := words[start + 1 :]:
-        return marks.some_lines("".join(command.run(_filled(template, path)) for path in found))
+        return marks.some_lines("".join(command.run(_filled(command, template, path)) for path in found))
     return "".join(f"{path}\n" for path in found)
 
 
-def _filled(template: list[str], item: str) -> list[str]:
-    filled = [_PLACEHOLDER.sub(lambda _: item, word) for word in template]
+def _filled(command: Command, template: list[str], item: str) -> list[str]:
+    command.survey.step(len(template))
+    filled = [command.survey.substitute(_PLACEHOLDER.sub("{}", word), "{}", item) for word in template]
     return filled if filled != template else [*template, item]
 
 
@@ -102,13 +105,17 @@ def xargs(command: Command, _entry: Entry, parsed: Parsed) -> str:
     text = "".join(map(command.read, parsed.values("-a --arg-file") or ["-"]))
     placeholders = parsed.values("-I -J --replace") or (["{}"] if parsed.has("-i --replace") else [])
     for delimiter in parsed.values("-d --delimiter"):
-        text = text.replace(delimiter or "\n", "\n")
+        text = command.survey.substitute(text, delimiter or "\n", "\n")
+    # Splitting with quotes is slow, and a long text is split into many words.
+    command.survey.step(min(len(text), 10_000) // 8 + len(text) // 64)
     items = _items(text, by_line=bool(placeholders) or parsed.has("-0 --null -d --delimiter"))
     argv, command = parsed.operands or ["echo"], replace(command, stdin=None)
     if placeholders:
-        runs = [[word.replace(placeholders[0], item) for word in argv] for item in items or [marks.PLAIN]]
+        fill = command.survey.substitute
+        runs = ([fill(word, placeholders[0], item) for word in argv] for item in items or [marks.PLAIN])
     else:
-        runs = [argv + items, *([*argv, item] for item in items if parsed.has("-n -L --max-args"))]
+        batches = [items, *([item] for item in items)] if parsed.has("-n -L --max-args") else [items]
+        runs = (argv + batch for batch in batches)
     return marks.some_lines("".join(map(command.run, runs)))
 
 
@@ -120,7 +127,7 @@ def parallel(command: Command, entry: Entry, _parsed: Parsed) -> str:
     if "::::" in words:
         items = [command.read(word) for word in items]
     for item in items or _items(command.stdin or "", by_line=True) or [marks.PLAIN]:
-        command.shell(" ".join(_filled(template, shlex.quote(item))) if template else item)
+        command.shell(" ".join(_filled(command, template, shlex.quote(item))) if template else item)
     return marks.LOCAL
 
 

@@ -12,13 +12,14 @@ from remit.effects.programs.roles import apply_options, apply_role
 from remit.effects.programs.search import SOME_NAME
 
 _SECRET_WORD = re.compile(r"secret|token|passw|credential|key|aws", re.IGNORECASE)
-_SED_ADDRESS = r"(?:[\s\d$,~+!{};]|/(?:[^/\\\n]|\\.)*+/I?)*+"
+# What is never closed runs to the end. Were that no match, it would be scanned again from each later character.
+_SED_ADDRESS = r"(?:[\s\d$,~+!{};]|/(?:[^/\\\n]|\\.)*+(?:/I?)?)*+"
 _SED_COMMAND = re.compile(
-    _SED_ADDRESS + r"(?:[sy](?P<d>[^\\\n])(?:(?:(?!(?P=d))[^\\]|\\.)*+(?P=d)){2}(?P<flags>[gpiImMe\d]*+)"
+    _SED_ADDRESS + r"(?:[sy](?P<d>[^\\\n])(?:(?:(?!(?P=d))[^\\]|\\.)*+(?P=d)?){2}(?P<flags>[gpiImMe\d]*+)"
     r"|(?P<verb>[wWrRe])[ \t]*+(?P<rest>[^\n]*+)|[aic#](?:[^\\\n]|\\.)*+|[:btT][^;\n]*+|.|\Z)",
     re.DOTALL,
 )
-_AWK_STRING = r'"((?:[^"\\]|\\.)*+)"'
+_AWK_STRING = r'"((?:[^"\\]|\\.)*+)"?'
 _AWK_USES = re.compile(
     rf"system\s*\(\s*(?:{_AWK_STRING}(\s*\))?)?|(?<!\|)\|&?\s*{_AWK_STRING}|getline[^<;\n]{{0,40}}<\s*{_AWK_STRING}"
     rf"|>\s*{_AWK_STRING}(?=\s*[;}}\n])|{_AWK_STRING}(\s*\|\s*getline)?"
@@ -86,6 +87,7 @@ def sed(command: Command, entry: Entry, parsed: Parsed) -> str:
         parsed = entry.parse([word for word in command.arguments if word and not word.startswith("-i")])
     apply_options(command, entry, parsed)
     scripts, files = _script_and_files(parsed, "-e --expression", "-f --file")
+    command.survey.step(sum(map(len, scripts)) // 64)
     for found in _SED_COMMAND.finditer("\n".join(scripts)):
         command.survey.step()
         if "e" in (found["flags"] or "") or (found["verb"] == "e" and not found["rest"]):
@@ -103,6 +105,7 @@ def awk(command: Command, entry: Entry, parsed: Parsed) -> str:
     apply_options(command, entry, parsed)
     scripts, operands = _script_and_files(parsed, "-e --source", "-f --file")
     script = "\n".join(scripts)
+    command.survey.step(len(script) // 32)
     for found in _AWK_USES.finditer(script):
         command.survey.step()
         run, is_whole, piped_to, read, written, string, is_piped_from = found.groups()

@@ -23,12 +23,15 @@ def expand_braces(survey: Survey, word: Word) -> list[Word]:
         part.value if isinstance(part, Text) and not part.quoted else f"{_KEPT}{position}{_KEPT}"
         for position, part in enumerate(word)
     )
-    pattern = _RANGE.sub(_shortened, pattern)
+    pattern = _RANGE.sub(_shortened, survey.scan(pattern))
+    is_unusual = "$" in pattern or any(isinstance(part, Text) and _KEPT in part.value for part in word)
     try:
-        if len(pattern) > limits.PATH_CHARS or pattern.count("{") > limits.SHELL_DEPTH or "$" in pattern:
+        if is_unusual or len(pattern) > limits.PATH_CHARS or pattern.count("{") > limits.SHELL_DEPTH:
             raise bracex.ExpansionLimitException
+        survey.step(len(pattern) * (1 + pattern.count("{")) // 8)
         choices = bracex.expand(pattern, limit=limits.BRACE_WORDS)
     except bracex.ExpansionLimitException:
+        survey.step(limits.BRACE_WORDS)
         survey.unknown("the braces are too many or too unusual to expand")
         return [word]
     survey.step(len(choices) * len(word))

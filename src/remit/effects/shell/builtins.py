@@ -47,7 +47,7 @@ def _read(command: Command, state: State) -> Outcome:
     """`read` and `mapfile`. Each line of a listing gives a state of its own."""
     is_read = command.name == "read"
     parsed = parse_options(command.arguments, frozenset(f"-{letter}" for letter in ("adinNptu" if is_read else "dn")))
-    lines = (command.stdin or marks.UNKNOWN).replace("\0", "\n").splitlines() or [""]
+    lines = command.survey.scan(command.stdin or marks.UNKNOWN).replace("\0", "\n").splitlines() or [""]
     if parsed.has("-u -n -N -C") or any(parsed.values("-d")):
         lines = [marks.derived("".join(lines) + marks.UNKNOWN)]
     if parsed.has("-C"):
@@ -57,7 +57,7 @@ def _read(command: Command, state: State) -> Outcome:
     names = [*parsed.values("-a"), *parsed.operands] or ["REPLY"]
     states = []
     for line in dict.fromkeys(lines):
-        command.survey.step(len(names))
+        command.survey.step(4 + len(names) + state.size // 16)
         is_whole = len(names) == 1 and not parsed.has("-a") and "\\" not in line
         values = dict.fromkeys(names, (line.strip() if is_whole else marks.derived(line),))
         states.append(replace(state, variables={**state.variables, **values}))
@@ -66,7 +66,9 @@ def _read(command: Command, state: State) -> Outcome:
 
 def _unset(command: Command, state: State) -> Outcome:
     parsed = parse_options(command.arguments)
-    functions = {name: body for name, body in state.functions.items() if name not in parsed.operands}
+    command.survey.step(len(state.functions) // 64)
+    unset = set(parsed.operands)
+    functions = {name: body for name, body in state.functions.items() if name not in unset}
     without_functions = replace(state, functions=functions)
     if parsed.has("-f"):
         return Outcome([without_functions], [])
@@ -89,13 +91,16 @@ def _set(command: Command, state: State) -> Outcome:
 
 def _shift(command: Command, state: State) -> Outcome:
     count = (command.arguments or ["1"])[0]
-    is_exact = count.isdecimal() and len(count) < 9 and not marks.GAP.search("".join(state.arguments))
+    is_exact = (
+        count.isdecimal() and len(count) < 9 and not marks.GAP.search(command.survey.scan("".join(state.arguments)))
+    )
     rest = state.arguments[1 + int(count) :] if is_exact else (marks.UNKNOWN,)
     return Outcome([replace(state, arguments=(*state.arguments[:1], *rest))], [state] if not rest else [])
 
 
 def _alias(command: Command, state: State) -> Outcome:
     for name, equals, text in (word.partition("=") for word in command.arguments):
+        command.survey.step(1 + state.size // 256)
         state = state.assign(alias_variable(name), text) if equals else state
     return Outcome([state], [])
 
@@ -108,7 +113,7 @@ def _getopts(command: Command, state: State) -> Outcome:
 
 def _let(command: Command, state: State) -> Outcome:
     for name in re.findall(r"[A-Za-z_]\w*", " ".join(command.arguments)):
-        command.survey.step()
+        command.survey.step(1 + state.size // 256)
         state = state.assign(name, marks.PLAIN)
     return Outcome.either([state])
 

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable
 
+from remit.core import limits
 from remit.effects import marks
 from remit.effects.network import is_secret_name
 from remit.effects.shell import parameters
@@ -54,7 +55,8 @@ class Expander:
         return "".join(" ".join(self._values(part)) for part in self._tilde(word))
 
     def check_subscripts(self, text: str) -> str:
-        if _CODE_IN_SUBSCRIPT.search(text):
+        self._survey.step(text.count("[") // 8)
+        if _CODE_IN_SUBSCRIPT.search(self._survey.scan(text)):
             self._survey.unknown("a subscript holds a command, which arithmetic would run")
         return text
 
@@ -100,7 +102,7 @@ class Expander:
         return [Text((found[1] or "") + folder, quoted=True), Text(rest, quoted=False), *word[1:]]
 
     def _split(self, word: Word) -> list[str]:
-        fields: list[str | None] = [None]
+        fields: list[list[str]] = [[]]
         for part in word:
             is_quoted = getattr(part, "quoted", True)
             values = self._values(part)
@@ -109,21 +111,22 @@ class Expander:
             self._survey.step(len(values))
             for at, value in enumerate(values):
                 if at:
-                    fields.append(None)
+                    fields.append([])
                 if value or is_quoted:
-                    fields[-1] = (fields[-1] or "") + (value if is_quoted else marks.from_glob(value))
-        return [field for field in fields if field is not None]
+                    fields[-1].append(value if is_quoted else marks.from_glob(value))
+        return ["".join(field) for field in fields if field]
 
     def _separate(self, text: str) -> list[str]:
-        separators = "".join(self.variable("IFS") or (" \t\n",))
-        if marks.MARK.search(separators):
+        separators = (self.variable("IFS") or (" \t\n",))[0]
+        if len(separators) > 64 or marks.MARK.search(separators):
             return [marks.derived(text)]
-        return re.split(f"[{re.escape(separators)}]", text) if separators else [text]
+        return re.split(f"[{re.escape(separators)}]", text, maxsplit=limits.SHELL_STEPS) if separators else [text]
 
     def _values(self, part: Part) -> list[str]:
+        if isinstance(part, Text):
+            return [self._survey.spend(part.value)]
+        self._survey.step()
         match part:
-            case Text():
-                return [self._survey.spend(part.value)]
             case Parameter():
                 return [self._survey.spend(value) for value in self._parameter(part)]
             case Substitution():
@@ -139,14 +142,16 @@ class Expander:
 
     def _arithmetic(self, expression: Word) -> str:
         text = self.check_subscripts(self.text(expression))
+        self._survey.step(len(text) // 64)
         for before, after in _ASSIGNED_NUMBER.findall(text):
-            self._survey.step()
+            self._survey.step(1 + self.state.size // 256)
             self.state = self.state.assign(before or after, marks.PLAIN)
         return text
 
     def _parameter(self, part: Parameter) -> list[str]:
         known = self.variable(part.name)
         values = list(known) if known is not None else [self._missing(part.name)]
+        self._survey.step(len(values) // 16 + sum(map(len, values)) // 1024)
         selector = part.name if part.index is None else self._arithmetic(part.index)
         if part.index is not None and selector not in ("@", "*"):
             is_exact = selector.isdecimal() and len(selector) < 9 and not marks.MARK.search("".join(values))
@@ -174,10 +179,10 @@ class Expander:
             )
             if operator == "@" and argument == "P":
                 self._survey.unknown("a value is expanded as a prompt, which can run commands")
-            self._survey.step(10 * len(values))
+            self._survey.step(sum(parameters.cost(value, argument) for value in values or [""]))
             if is_list and operator == ":":
                 return [marks.derived("".join(values)) or marks.UNKNOWN]
-            return [parameters.edit(value, operator, argument) for value in values or [""]]
+            return [self._survey.spend(parameters.edit(value, operator, argument)) for value in values or [""]]
         argument = self.text(part.argument)
         is_absent = not is_set or (operator[0] == ":" and not any(values))
         is_unsure = bool(marks.GAP.search("".join(values))) and part.name in self.state.variables

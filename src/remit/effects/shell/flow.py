@@ -40,7 +40,8 @@ class Flow(ABC):
         return Expander(self.survey, state, self._substitute)
 
     def run(self, node: Node, states: list[State]) -> Outcome:
-        self.survey.step(len(states))
+        # Several states are compared with each other afterwards, and perhaps merged.
+        self.survey.step(len(states) + sum(state.size for state in states) // (256 if len(states) == 1 else 32))
         self.survey.depth += 1
         if self.survey.depth > 3 * limits.SHELL_DEPTH:
             raise TooComplexError
@@ -64,7 +65,7 @@ class Flow(ABC):
         start = len(self.output)
         yield
         if is_unsure and len(self.output) > start:
-            self.output[start:] = [marks.some_lines("".join(self.output[start:]))]
+            self.output[start:] = [marks.some_lines(self.survey.scan("".join(self.output[start:])))]
 
     def _substitute(self, node: Node, state: State, stdin: str | None) -> str:
         return self.capture(stdin or self.stdin, lambda: self._apart(node, [state]))[1]

@@ -57,7 +57,7 @@ class Shell(Flow):
         elif marks.OBSCURED in code:
             self.survey.unknown("the code to run is worked out as the command runs")
         try:
-            for line in Parser(code, self.survey.step).lines():
+            for line in Parser(self.survey.scan(code), self.survey.step).lines():
                 states = outcome.states or states
                 outcome = self.run(line, states)
         except syntax.ShellSyntaxError as error:
@@ -66,6 +66,7 @@ class Shell(Flow):
         return outcome
 
     def assign(self, state: State, name: str, *values: str) -> State:
+        self.survey.step(1 + state.size // 256 + len(values) // 4)
         for value in values:
             self.expander(state).check_subscripts(value)
         judge_variable(self._command([name], state), name, " ".join(values))
@@ -88,9 +89,9 @@ class Shell(Flow):
             return self._with_locals(outcome, names, before)
         if not (argv and node.assignments):
             return outcome
-        names = [assignment.name for assignment in node.assignments]
+        passing = {assignment.name for assignment in node.assignments}
         return Outcome(
-            *([_restore(end, names, before) for end in ends] for ends in (outcome.succeeded, outcome.failed))
+            *([_restore(end, passing, before) for end in ends] for ends in (outcome.succeeded, outcome.failed))
         )
 
     def redirected(self, redirects: list[syntax.Redirect], state: State, body: Callable[[], Outcome]) -> Outcome:
@@ -135,13 +136,12 @@ class Shell(Flow):
 
     def _with_locals(self, outcome: Outcome, names: list[str], before: State) -> Outcome:
         """Keep each name's earlier value as `outer NAME`, to be put back when the function returns."""
-        states = outcome.states
-        for name in names:
-            if f"outer {name}" not in before.variables:
-                states = [
-                    state.assign(f"outer {name}", *before.variables.get(name, (marks.UNKNOWN,))) for state in states
-                ]
-        return Outcome.either(states)
+        hidden = {
+            f"outer {name}": before.variables.get(name, (marks.UNKNOWN,))
+            for name in names
+            if f"outer {name}" not in before.variables
+        }
+        return Outcome.either([replace(state, variables={**state.variables, **hidden}) for state in outcome.states])
 
     def _command(self, argv: list[str], state: State) -> Command:
         return Command(
@@ -163,6 +163,7 @@ class Shell(Flow):
         return self._builtin(argv, state)
 
     def _call(self, function: syntax.Function, argv: list[str], state: State) -> Outcome:
+        self.survey.step(state.size // 16)
         jumps = len(self.jumps)
         saved = {name: value for name, value in state.variables.items() if name.startswith("outer ")}
         inner = {name: value for name, value in state.variables.items() if name not in saved}
@@ -171,6 +172,7 @@ class Shell(Flow):
         for end in outcome.states + self.jumps[jumps:]:
             kept = {name: value for name, value in end.variables.items() if not name.startswith("outer ")}
             hidden = {name[6:]: value for name, value in end.variables.items() if name.startswith("outer ")}
+            self.survey.step(end.size // 16)
             ends.append(replace(end, variables=kept | hidden | saved, arguments=state.arguments))
         del self.jumps[jumps:]
         return Outcome.either(distinct(ends))
@@ -178,6 +180,7 @@ class Shell(Flow):
     def _builtin(self, argv: list[str], state: State) -> Outcome:
         name, arguments = argv[0], argv[1:]
         command = self._command(argv, state)
+        self.survey.step(len(argv) // 8)
         if name in _NAMERS or argv[:2] == ["printf", "-v"]:
             self.expander(state).check_subscripts(" ".join(arguments))
         if name in ("builtin", "command") and arguments and not arguments[0].startswith("-"):
@@ -228,7 +231,7 @@ class Shell(Flow):
         return Outcome([state], [])
 
 
-def _restore(state: State, names: list[str], before: State) -> State:
+def _restore(state: State, names: set[str], before: State) -> State:
     """Undo assignments that were made for one command alone."""
     kept = {name: value for name, value in state.variables.items() if name not in names}
     return replace(state, variables=kept | {name: before.variables[name] for name in names if name in before.variables})

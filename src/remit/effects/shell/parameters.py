@@ -10,6 +10,13 @@ _LONGEST_EDITED = 512
 _SLICE = re.compile(r"\s*(-?\d{1,9})\s*(?::\s*(-?\d{1,9})\s*)?")
 
 
+def cost(value: str, argument: str) -> int:
+    """Return the steps that an edit may take. A trim tries its pattern at every place in the value."""
+    if max(len(value), len(argument)) > _LONGEST_EDITED:
+        return 4 + (len(value) + len(argument)) // 512
+    return 4 + len(argument) // 2 + len(value) // 8 + len(value) ** 2 * len(argument) // 8192
+
+
 def edit(value: str, operator: str, argument: str) -> str:
     """Apply an operator. `argument` has its unquoted glob characters marked."""
     if marks.GAP.search(value + argument) or len(value) > _LONGEST_EDITED or len(argument) > _LONGEST_EDITED:

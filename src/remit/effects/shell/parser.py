@@ -73,8 +73,9 @@ class Parser(WordReader):
 
     def _heredoc(self, delimiter: str, *, strips_tabs: bool, expands: bool) -> str:
         pattern = re.compile(r"((?:[^\\\n]++|\\.?)*+)\n?" if expands else r"([^\n]*+)\n?", re.DOTALL)
-        body = []
+        body: list[str] = []
         while self.peek() and (found := self.match(pattern)):
+            self.step(len(body) % 4 == 0)
             line = found[1].replace("\\\n", "") if expands else found[1]
             line = line.lstrip("\t") if strips_tabs else line
             if line == delimiter:

@@ -17,6 +17,11 @@ class State:
     arguments: tuple[str, ...] = ()
     pushed: tuple[str, ...] = ()
 
+    @property
+    def size(self) -> int:
+        """What copying or comparing it costs."""
+        return len(self.variables) + len(self.functions) + len(self.arguments) + len(self.pushed)
+
     def assign(self, name: str, *values: str) -> "State":
         return replace(self, variables={**self.variables, name: values})
 
@@ -75,4 +80,4 @@ def alias_variable(name: str) -> str:
 def _merged(values: list[tuple[str, ...]]) -> tuple[str, ...]:
     if all(value == values[0] for value in values):
         return values[0]
-    return (marks.gaps("".join(text for value in values for text in value) + marks.UNKNOWN),)
+    return (marks.gaps("".join(marks.gaps("".join(value)) for value in values) + marks.UNKNOWN),)

@@ -66,6 +66,9 @@ class WordReader(ABC):
 
     def match(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
         if found := pattern.match(self.text, self.at):
+            # What looked like arithmetic is read again, so even plain text may be passed many times.
+            if found.end() - self.at > 512:
+                self.step((found.end() - self.at) // 512)
             self.at = found.end()
         return found
 
@@ -81,9 +84,9 @@ class WordReader(ABC):
             self.step()
             if bare := self.match(_BARE):
                 if bare[0][-1] in "?*+@!" and self.match(_EXTENDED_GLOB):
-                    _append(parts, Text(bare[0][:-1] + "*", quoted=False))
+                    self._append(parts, Text(bare[0][:-1] + "*", quoted=False))
                 else:
-                    _append(parts, Text(bare[0], quoted=False))
+                    self._append(parts, Text(bare[0], quoted=False))
             elif char in "'\"\\$`":
                 self._special(parts, quoted=False)
             elif not self._process_substitution(parts):
@@ -113,16 +116,17 @@ class WordReader(ABC):
             if not char:
                 self.fail(f"no closing {closing}")
             if plain := self.match(_ENCLOSED):
-                _append(parts, Text(plain[0], quoted))
+                self._append(parts, Text(plain[0], quoted))
             elif char in "'\"\\$`":
                 start = self.at
                 self._special(parts, quoted=quoted)
                 # Whether single quotes protect anything here depends on the operator and the shell.
-                if self.text.startswith(("'", "$'"), start) and re.search(r"\$[({\[]|`", _last_text(parts)):
+                added = _last_text(parts)[start - self.at :] if self.text.startswith(("'", "$'"), start) else ""
+                if re.search(r"\$[({\[]|`", added):
                     self.fail("a quoted substitution inside an expansion")
             elif closing != "}" or not self._process_substitution(parts):
                 nesting += (char == opening) - (char == closing)
-                _append(parts, Text(char, quoted))
+                self._append(parts, Text(char, quoted))
                 self.at += 1
         self.at += 1
         self.depth -= 1
@@ -140,23 +144,24 @@ class WordReader(ABC):
         if self.take("\\\n"):
             return
         if self.take("\\"):
-            _append(parts, Text(self.peek() or "\\", quoted=True))
+            self._append(parts, Text(self.peek() or "\\", quoted=True))
             self.at = min(self.at + 1, len(self.text))
         elif self.take("'"):
             end = self.text.find("'", self.at)
             if end < 0:
                 self.fail("no closing '")
-            _append(parts, Text(self.text[self.at : end], quoted=True))
+            self.step((end - self.at) // 4096)
+            self._append(parts, Text(self.text[self.at : end], quoted=True))
             self.at = end + 1
         elif self.take('"') or self.take('$"'):
             for part in self._interpolated(_IN_QUOTES, '"') or [Text("", quoted=True)]:
-                _append(parts, part)
+                self._append(parts, part)
         elif self.peek(2) == "$'":
             self.at += 1
             body = self.match(_ANSI_C) or self.fail("no closing '")
-            _append(parts, Text(unescape(body[1]).partition("\0")[0], quoted=True))
+            self._append(parts, Text(unescape(body[1], self.step).partition("\0")[0], quoted=True))
         else:
-            _append(parts, self._expansion(quoted=quoted, escapable=""))
+            self._append(parts, self._expansion(quoted=quoted, escapable=""))
 
     def _interpolated(self, plain: re.Pattern[str], closing: str) -> Word:
         parts: Word = []
@@ -165,21 +170,22 @@ class WordReader(ABC):
             if not char:
                 self.fail(f"no closing {closing}")
             if run := self.match(plain):
-                _append(parts, Text(run[0], quoted=True))
+                self._append(parts, Text(run[0], quoted=True))
             elif self.take("\\\n"):
                 continue
             elif self.take("\\"):
                 escaped = self.peek() if self.peek() in "$`\\" + closing else ""
                 self.at += len(escaped)
-                _append(parts, Text(escaped or "\\", quoted=True))
+                self._append(parts, Text(escaped or "\\", quoted=True))
             else:
-                _append(parts, self._expansion(quoted=True, escapable=closing))
+                self._append(parts, self._expansion(quoted=True, escapable=closing))
         self.at += len(closing)
         return parts
 
     def _expansion(self, *, quoted: bool, escapable: str) -> Part:
         if self.peek() == "`":
             body = self.match(_BACKQUOTED) or self.fail("no closing `")
+            self.step(body[1].count("\\") // 8)
             code = re.sub(rf"\\([$`\\{escapable}])|\\\n", r"\1", body[1])
             return Substitution(self.inner(code).script(), quoted)
         self.at += 1
@@ -209,13 +215,13 @@ class WordReader(ABC):
             parameter.argument = self.enclosed("", "}", quoted=quoted and not is_pattern)
         return parameter
 
-
-def _append(parts: Word, part: Part) -> None:
-    last = parts[-1] if parts else None
-    if isinstance(part, Text) and isinstance(last, Text) and last.quoted == part.quoted:
-        last.value += part.value
-    else:
-        parts.append(part)
+    def _append(self, parts: Word, part: Part) -> None:
+        last = parts[-1] if parts else None
+        if isinstance(part, Text) and isinstance(last, Text) and last.quoted == part.quoted:
+            self.step(len(last.value) // (128 * limits.KIB))
+            last.value += part.value
+        else:
+            parts.append(part)
 
 
 def _last_text(parts: Word) -> str:
