@@ -126,6 +126,10 @@ def test_a_large_ordinary_command_is_within_the_limits():
     assert not is_unknown(command)
 
 
+def test_a_path_that_is_just_short_enough_is_still_judged():
+    assert any(effect.risk == "credential" for effect in effects("cat " + "./" * 2045 + ".env"))
+
+
 def test_the_catalogue_names_only_handlers_and_roles_that_exist():
     for entry in catalogue().values():
         for each in (entry, *entry.cases):

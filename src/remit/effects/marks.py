@@ -20,14 +20,30 @@ NAME = "\ufdd7"  # A glob's `*`.
 ONE = "\ufdd8"  # A glob's `?` or `[...]`.
 BELOW = "\ufdd9"  # Any number of folders.
 
+# One of these may follow SECRET, to say which service's secret it is. Any change to the text loses it.
+OWNERS = "".join(map(chr, range(0xFDDA, 0xFDEF)))
+
 GAP = re.compile(f"[{UNKNOWN}-{ENVIRONMENT}]")
 WILDCARD = re.compile(f"[{PLAIN}-{BELOW}]")
-MARK = re.compile(f"[{UNKNOWN}-{BELOW}]")
+MARK = re.compile(f"[{UNKNOWN}-{OWNERS[-1]}]")
 
 _GAPS = UNKNOWN + LOCAL + SECRET + DOWNLOADED + OBSCURED + ENVIRONMENT
-_SHOWN = {**dict.fromkeys(_GAPS, "…"), PLAIN: "*", NAME: "*", ONE: "?", BELOW: "**"}
+_SHOWN = {**dict.fromkeys(_GAPS, "…"), **dict.fromkeys(OWNERS, ""), PLAIN: "*", NAME: "*", ONE: "?", BELOW: "**"}
 _BRACKETS = re.compile(r"\[[^\]/]{1,64}+\]")
-_WRITTEN = re.compile(rf"[^\s{UNKNOWN}-{BELOW}]")
+_WRITTEN = re.compile(rf"[^\s{UNKNOWN}-{OWNERS[-1]}]")
+# What `which` prints. Its name was written in the command, but hides nothing.
+_FOUND_PROGRAM = re.compile(rf"{UNKNOWN}/[\w.+-]++$", re.MULTILINE)
+
+
+class Verbatim(str):
+    """Stands for the whole content of some files. Any change gives a plain `str`, which no longer claims that."""
+
+    paths: list[str]
+
+    def __new__(cls, content: str, paths: list[str]) -> "Verbatim":
+        text = super().__new__(cls, content)
+        text.paths = paths
+        return text
 
 
 def show(text: str) -> str:
@@ -56,7 +72,7 @@ def derived(text: str) -> str:
     """Stand for the result of changing `text` in some way that is not followed."""
     if WILDCARD.search(text):
         return gaps(text + UNKNOWN)
-    return gaps(text + OBSCURED if _WRITTEN.search(text) else text)
+    return gaps(text + OBSCURED if _WRITTEN.search(_FOUND_PROGRAM.sub("", text)) else text)
 
 
 def some_lines(text: str) -> str:

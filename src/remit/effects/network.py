@@ -7,18 +7,24 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from remit.core import limits
 from remit.core.data import shipped
 from remit.effects import marks
 
 _AUTHORITY = re.compile(r"(?:[a-zA-Z][\w+.-]{0,30}://)?([^/?#]*)")
 _HOST = re.compile(r"(?:\[([^\]]*)\]|([^:]*))(?::(\d{1,5})$)?")
-_SECRET_NAME = re.compile(
-    r"(?:^|_)(?:SECRETS?|TOKEN|PASSWORD|PASSWD|PASS|PAT|CREDENTIALS?|APIKEY)(?:_(?!NAME|URL|PATH|DIR|FILE|LIMIT)|$)"
-    r"|(?:API|ACCESS|PRIVATE|SIGNING|MASTER|ENCRYPTION|SSH|DEPLOY)_KEY$|^PGPASSWORD$"
-)
+_KEY_NAME = re.compile(r"(?:API|ACCESS|PRIVATE|SIGNING|MASTER|ENCRYPTION|SSH|DEPLOY)_KEY$")
+
+
+class _Secrets(Struct):
+    words: frozenset[str]
+    harmless_before: frozenset[str]
+    harmless_after: frozenset[str]
+    key_holders: frozenset[str]
 
 
 class _Hosts(Struct):
+    secrets: _Secrets
     metadata: frozenset[str]
     own_credentials: dict[str, str]
 
@@ -48,8 +54,23 @@ class Endpoint(NamedTuple):
 
     def owns(self, variable: str) -> bool:
         """Whether the secret in `variable` is this host's own."""
-        domains = (_hosts().own_credentials.get(word) for word in variable.upper().split("_"))
-        return any(domain and f".{self.host}".endswith(f".{domain}") for domain in domains)
+        return self.own_secret() == secret_mark(variable) != marks.SECRET
+
+    def own_secret(self) -> str:
+        """Return the marks that stand for this host's own secret, if it has one."""
+        return next((mark for domain, mark in _owners().items() if f".{self.host}".endswith(f".{domain}")), "")
+
+
+@cache
+def _owners() -> dict[str, str]:
+    domains = sorted(set(_hosts().own_credentials.values()))
+    return {domain: marks.SECRET + marks.OWNERS[at] for at, domain in enumerate(domains)}
+
+
+def secret_mark(variable: str) -> str:
+    """Return the marks that stand for the secret in `variable`."""
+    domains = map(_hosts().own_credentials.get, variable.upper().split("_"))
+    return next((_owners()[domain] for domain in domains if domain), marks.SECRET)
 
 
 def endpoint(address: str) -> Endpoint:
@@ -64,4 +85,13 @@ def endpoint(address: str) -> Endpoint:
 
 
 def is_secret_name(variable: str) -> bool:
-    return _SECRET_NAME.search(variable.upper()) is not None
+    name, secrets = variable[-limits.NAME_CHARS :].upper(), _hosts().secrets
+    words, holders = name.split("_"), secrets.key_holders.union(_hosts().own_credentials)
+    if _KEY_NAME.search(name):
+        return True
+    if words[-1] == "KEY" and secrets.harmless_before.isdisjoint(words) and holders.intersection(words):
+        return True
+    return any(
+        word in secrets.words and before not in secrets.harmless_before and after not in secrets.harmless_after
+        for before, word, after in zip(["", *words], words, [*words[1:], ""], strict=False)
+    )

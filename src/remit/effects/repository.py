@@ -52,6 +52,14 @@ def remote_urls(root: str) -> dict[str, list[str]]:
     return urls
 
 
+def has_branch(root: str, name: str) -> bool:
+    """Whether a local branch has this name. git then prefers it to a file of the same name."""
+    common = _common_folder(root)
+    if ".." in name or not re.fullmatch(r"\w[\w./-]{0,200}", name, re.ASCII):
+        return False
+    return os.path.isfile(f"{common}/refs/heads/{name}") or f" refs/heads/{name}\n" in _text(f"{common}/packed-refs")
+
+
 def is_ignored(path: str) -> bool:
     """Whether the repository's top `.gitignore`, or the one beside the file, lists the file's name."""
     folder, name = os.path.split(path)

@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from msgspec.structs import replace
+
 from remit.core import limits
 from remit.core.effects import Effect, Kind, Place, Risk
 from remit.core.text import shorten
@@ -38,11 +40,13 @@ class Survey:
         self.contents: dict[str, list[str]] = {}
         self.links: dict[str, str] = {}
         self.copies: dict[str, str] = {}
+        # The name by which each text in `contents` is about to be run, which is its `$0`.
+        self.script_names: dict[str, str] = {}
         # The credential files near the top of each folder that was searched.
         self.searched: dict[str, list[str]] = {}
         self.depth = 0
         self._effects: dict[Effect, None] = {}
-        self._folders: set[str] = set()
+        self._folders = {scene.cwd}
         self._steps = limits.SHELL_STEPS
         self._characters = limits.EXPANDED_CHARS
         # A backstop for work that is charged too little. It counts processor time, so a busy machine does not trip it.
@@ -96,6 +100,18 @@ class Survey:
             outer.update((effect, None) for effect in self._effects if wanted(effect))
             self._effects = outer
 
+    @contextmanager
+    def elsewhere(self) -> Iterator[None]:
+        """What is noted inside happens on another machine, where no path is in the project."""
+        outer, self._effects = self._effects, {}
+        try:
+            yield
+        finally:
+            for effect in self._effects:
+                is_here = effect.place in (Place.PROJECT, Place.HOST)
+                outer[replace(effect, place=Place.OUTSIDE) if is_here else effect] = None
+            self._effects = outer
+
     def unknown(self, note: str) -> None:
         self.add(Effect(Kind.UNKNOWN, _shown(self.source), note=_shown(note)))
 
@@ -118,9 +134,10 @@ class Survey:
 
     def locate(self, word: str, cwd: str) -> str:
         """Return the absolute path for `word`, through the links that this call has made, and not yet normalised."""
-        path = self.scan(word if word.startswith("/") or marks.GAP.match(word) else f"{cwd}/{word}")
-        if len(path) > limits.PATH_CHARS:
-            path = marks.UNKNOWN + shorten(path, limits.PATH_CHARS - 2) + marks.UNKNOWN
+        if len(self.scan(word)) > limits.PATH_CHARS:
+            word = marks.UNKNOWN + shorten(word, limits.PATH_CHARS) + marks.UNKNOWN
+        cwd = cwd if len(cwd) <= limits.PATH_CHARS else marks.UNKNOWN
+        path = word if word.startswith("/") or marks.GAP.match(word) else f"{cwd}/{word}"
         path = _SURROGATE.sub("\ufffd", path.replace("\0", marks.UNKNOWN))
         self.step(path.count("/") // 16)
         if not self.links:
@@ -171,6 +188,19 @@ class Survey:
         if content:
             self.contents.setdefault(path, []).append(content)
 
+    def append(self, word: str, cwd: str, content: str) -> None:
+        """Note a write that continues what this call has already put in the file."""
+        path = self.absolute(word, cwd)
+        texts = self.contents.pop(path, [])
+        self.write(word, cwd, content)
+        # A file's or a program's output is opaque, and stays apart from the text around it.
+        if any(marks.MARK.sub("", text[:64]) for text in texts) and marks.MARK.sub("", content):
+            self.step(len(texts) + sum(map(len, texts)) // 16384)
+            self.contents[path] = [text if text == marks.LOCAL else text + self.spend(content) for text in texts]
+        elif texts:
+            self.step(len(texts) // 16)
+            self.contents[path] = texts + self.contents.get(path, [])
+
     def make_folder(self, word: str, cwd: str) -> None:
         self.write(word, cwd)
         self._folders.add(self.absolute(word, cwd))
@@ -198,12 +228,22 @@ class Survey:
         if socket := _SOCKET.fullmatch(path):
             self.reach(f"{socket[1]}:{socket[2]}", sends=kind is not Kind.READ)
             return None
-        if kind is not Kind.READ and marks.GAP.search(path):
-            self.unknown(f"the file to {kind.removeprefix('file.')} is worked out as the command runs")
         effects = self._on(kind, path, tree=tree)
+        if kind is not Kind.READ and marks.GAP.search(path):
+            if harmless := self._on_any_name(kind, path, tree=tree):
+                effects += harmless
+            else:
+                self.unknown(f"the file to {kind.removeprefix('file.')} is worked out as the command runs")
         for effect in effects:
             self.add(effect)
         return next((effect.risk for effect in effects if effect.risk), None)
+
+    def _on_any_name(self, kind: Kind, path: str, *, tree: bool) -> list[Effect]:
+        """Return the effects on a path such as `logs/$ID.txt`, if they are harmless whatever name fills its gaps."""
+        pattern = wildcards.gaps_as_names(path)
+        effects = self._on(kind, pattern, tree=tree) if pattern else []
+        is_harmless = all(each.place in (Place.PROJECT, Place.SCRATCH) and not each.risk for each in effects)
+        return effects if is_harmless else []
 
     def _on(self, kind: Kind, path: str, *, tree: bool) -> list[Effect]:
         """Return the effect on `path`, and on each thing that its wildcards cover and that is judged otherwise."""

@@ -17,6 +17,16 @@ def fixed_folder(pattern: str) -> str:
     return os.path.dirname(marks.WILDCARD.split(pattern, maxsplit=1)[0])
 
 
+def gaps_as_names(path: str) -> str | None:
+    """Turn `/logs/run-GAP.txt` into a glob. Each gap must be only part of a name, and not from a suspect source."""
+    if not path.startswith("/") or marks.gaps(path).strip(marks.UNKNOWN + marks.LOCAL):
+        return None
+    names = list(itertools.dropwhile(lambda name: not marks.GAP.search(name), path.split("/")))
+    if ".." in names or any(marks.GAP.search(name) and not marks.MARK.sub("", name).strip(".") for name in names):
+        return None
+    return marks.GAP.sub(marks.NAME, path)
+
+
 def could_match(pattern: str, path: str) -> bool:
     """Whether `pattern` covers `path`. Hidden names need a written dot, except in a search of all that is below."""
     names = path.split("/")

@@ -9,16 +9,19 @@ from typing import Literal, get_args
 import msgspec
 from msgspec import Struct, field
 
-from remit.core.data import shipped_table
+from remit.core.data import shipped, shipped_table
 from remit.core.effects import Risk
 from remit.core.globs import match_name
 from remit.effects.programs.options import Parsed, parse_options
 
 Role = Literal[
     "text", "mention", "read", "write", "output", "folder", "delete", "chdir", "script", "shell", "url", "send",
-    "package", "query", "process", "command", "guest",
+    "package", "query", "process", "command", "guest", "launch", "tool", "source", "download", "move", "queries",
 ]  # fmt: skip
 Output = Literal["local", "derived", "lines", "same", "plain", "path", "paths", "environment", "downloaded", "none"]
+
+# These take all the operands that are left, options and all.
+COMMAND_ROLES = ("command", "guest", "launch", "tool")
 
 _VERSIONED = re.compile(r"(?<=[a-z+])-?\d[\d.]*$|\.exe$")
 
@@ -29,7 +32,12 @@ class Entry(Struct, forbid_unknown_fields=True, dict=True):
     on: str = ""
     given: str = field(default="", name="with")
     unless: str = ""
+    matching: str = ""
+    named: str = ""
     operands: str = "mention..."
+    stdin: Role | None = None
+    runs: str = ""
+    flags: str = ""
     options: dict[Role, str] = {}
     clusters: bool = True
     recursive: str = ""
@@ -41,7 +49,8 @@ class Entry(Struct, forbid_unknown_fields=True, dict=True):
 
     @cached_property
     def roles(self) -> dict[str, Role]:
-        return {name: role for role, names in self.options.items() for name in names.split()}
+        flags = self.flags.split()
+        return {name: role for role, names in self.options.items() for name in names.split() if name not in flags}
 
     @cached_property
     def _valued(self) -> frozenset[str]:
@@ -57,7 +66,7 @@ class Entry(Struct, forbid_unknown_fields=True, dict=True):
     def parse(self, arguments: list[str], skipped: int = 0) -> Parsed:
         # What follows a wrapped command, a script or a joined command line belongs to that and is not parsed.
         last = next(
-            (at for at, role in enumerate(self._layout) if role in ("command", "guest", "script", "shell...")), None
+            (at for at, role in enumerate(self._layout) if role in (*COMMAND_ROLES, "script", "shell...")), None
         )
         return parse_options(
             arguments, self._valued, clusters=self.clusters, stop_at=None if last is None else last + skipped
@@ -67,25 +76,42 @@ class Entry(Struct, forbid_unknown_fields=True, dict=True):
         """Share out the operands. A role ending in `...` takes all that the later roles leave."""
         at = 0
         for position, role in enumerate(self._layout):
-            takes_rest = role.endswith("...") or role in ("command", "guest")
+            takes_rest = role.endswith("...") or role in COMMAND_ROLES
             end = max(at, len(operands) - (len(self._layout) - position - 1)) if takes_rest else at + 1
             yield role.removesuffix("..."), operands[at:end]
             at = end
 
-    def select(self, arguments: list[str]) -> tuple["Entry", Parsed]:
+    def select(self, arguments: list[str], name: str = "") -> tuple["Entry", Parsed]:
         """Return the first case that fits, or else this entry, and the arguments after any subcommand."""
         parsed = self.parse(arguments)
         for case in self.cases:
             taken = _subcommand_length(case.on, parsed)
-            if taken is None:
+            if taken is None or (case.named and name not in case.named.split()):
                 continue
             own = case.parse(arguments, taken)
-            if (not case.given or own.has(case.given)) and not own.has(case.unless, exactly=True):
+            if case._fits(own):
                 taken = _subcommand_length(case.on, own) or taken
                 del own.operands[:taken]
                 own.separator = None if own.separator is None else max(own.separator - taken, 0)
                 return case, own
         return self, parsed
+
+    def _fits(self, parsed: Parsed) -> bool:
+        if self.given and not (parsed.has(self.given) or parsed.has_value(self.given)):
+            return False
+        if self.unless and (parsed.has(self.unless, exactly=True) or parsed.has_value(self.unless)):
+            return False
+        return not self.matching or any(re.fullmatch(self.matching, word.lower(), re.S) for word in parsed.operands)
+
+
+class Names(Struct, forbid_unknown_fields=True):
+    everyday: frozenset[str]
+    packages: dict[str, str]
+
+
+@cache
+def special_names() -> Names:
+    return shipped("remit.effects", "names.toml", Names)
 
 
 @cache

@@ -74,6 +74,12 @@ class Command:
     def script(self, word: str, *, reads: bool = False) -> list[str]:
         """Note that a file is run, and return the code that this call put in it. Other files are not looked into."""
         if word in ("-", "/dev/stdin", "/dev/fd/0"):
+            paths = self.stdin.paths if isinstance(self.stdin, marks.Verbatim) else []
+            if paths and not any(path.startswith(("/dev/", "/proc/")) for path in paths):
+                codes = [code for path in paths for code in self.script(path)]
+                for code in codes:
+                    self.survey.script_names.pop(code, None)
+                return codes
             return [self.stdin] if self.stdin else []
         path = self.path(word)
         if reads:
@@ -84,5 +90,11 @@ class Command:
         if marks.OBSCURED in path or marks.GAP.search(os.path.basename(path)):
             self.survey.unknown("the program to run is worked out as the command runs")
         # A copy of one of the project's files is as opaque as the original.
-        texts = self.survey.written(path)
-        return [text for text in texts if text.strip() != marks.LOCAL or path.startswith("/dev/")]
+        texts = [text for text in self.survey.written(path) if text.strip() != marks.LOCAL or path.startswith("/dev/")]
+        self.survey.script_names.update(dict.fromkeys(texts, word))
+        return texts
+
+    def inputs(self) -> list[str]:
+        """Return what may come on standard input, with the text that this call put in any file that it comes from."""
+        paths = self.stdin.paths if isinstance(self.stdin, marks.Verbatim) else []
+        return [self.stdin or "", *(text for path in paths for text in self.survey.written(path))]

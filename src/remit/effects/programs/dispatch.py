@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from remit.core.effects import Effect, Kind, Place, Risk
 from remit.effects import marks
-from remit.effects.programs import files, git, interpreters, printers, remote, search, services, text, web
-from remit.effects.programs.catalogue import Entry, find_entry
+from remit.effects.programs import files, git, interpreters, printers, remote, reshaping, search, services, text, web
+from remit.effects.programs.catalogue import Entry, find_entry, special_names
 from remit.effects.programs.command import Command
 from remit.effects.programs.options import Parsed
 from remit.effects.programs.roles import apply_entry
@@ -17,13 +17,14 @@ Handler = Callable[[Command, Entry, Parsed], str]
 
 HANDLERS: dict[str, Handler] = {
     name: handler
-    for module in (files, git, interpreters, printers, remote, search, services, text, web)
+    for module in (files, git, interpreters, printers, remote, reshaping, search, services, text, web)
     for name, handler in module.HANDLERS.items()
 }
 
 _SYSTEM_FOLDERS = frozenset(["/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/opt/homebrew/bin"])
 _SUBCOMMAND = re.compile(r"[a-z][a-z:-]{0,30}")
 _PROSE_OPTION = re.compile(r"-[mk]$|-.*(?:message|title|body|desc|text|prompt|grep|pattern|name|query|comment|note)")
+_BARE_OPTION = re.compile(r"-[\w-]+|\d+")
 _STRANGER = Entry()
 
 
@@ -60,8 +61,8 @@ def _judge(command: Command) -> str:
     survey.run(f"{shown} {first}" if _SUBCOMMAND.fullmatch(first) else shown)
     if marks.GAP.search(first) and (entry.handler == "git" or any(case.risk for case in entry.cases)):
         survey.unknown("the subcommand is worked out as the command runs")
-    entry, parsed = entry.select(command.arguments)
-    if entry.risk and not parsed.has("--help", exactly=True):
+    entry, parsed = entry.select(command.arguments, command.name)
+    if entry.risk and not parsed.has("--help -help", exactly=True):
         command.flag(entry.risk)
     return HANDLERS.get(entry.handler, apply_entry)(command, entry, parsed)
 
@@ -81,8 +82,18 @@ def _judge_stranger(command: Command) -> str:
             first, *rest = word.split(maxsplit=1) or [""]
             if not find_entry(os.path.basename(first)) or _PROSE_OPTION.match(argv[at - 1]):
                 continue
+            if first in special_names().everyday and argv[at - 1] != "--":
+                continue
+            # In `-R dropdb -V` the word is the option's value, since nothing follows for it to act on.
+            is_value = argv[at - 1].startswith("-") and argv[at - 1] != "--"
             if rest:
                 command.shell(word)
+            elif (
+                is_value
+                and all(_BARE_OPTION.fullmatch(later) for later in argv[at + 1 : at + 9])
+                and len(argv) < at + 10
+            ):
+                continue
             elif at + 1 < len(argv):
                 command.run(argv[at:])
     for word in command.arguments:

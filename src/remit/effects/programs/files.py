@@ -66,8 +66,12 @@ def link(command: Command, _entry: Entry, parsed: Parsed) -> str:
 
 
 def tee(command: Command, _entry: Entry, parsed: Parsed) -> str:
+    appends = parsed.has("-a --append")
     for word in parsed.operands:
-        command.write(word, command.stdin or "")
+        if appends and word != "-":
+            command.survey.append(word, command.cwd, str(command.stdin or ""))
+        else:
+            command.write(word, str(command.stdin or ""))
     return command.stdin or ""
 
 
@@ -104,10 +108,24 @@ def tar(command: Command, entry: Entry, parsed: Parsed) -> str:
     return content
 
 
+def compress(command: Command, _entry: Entry, parsed: Parsed) -> str:
+    """gzip and its like, which replace each file with one whose name gains or loses a suffix."""
+    outputs = parsed.values("-o")
+    for word in parsed.operands:
+        command.write(word)
+        if command.survey.is_downloaded(command.path(word)):
+            name = os.path.splitext(word)[0] + (".tar" if word.endswith(".tgz") else "")
+            command.write(outputs[-1] if outputs else name, marks.DOWNLOADED)
+    content = "" if parsed.operands else marks.derived(command.read("-"))
+    for word in outputs:
+        command.write(word, content)
+    return content
+
+
 def unzip(command: Command, _entry: Entry, parsed: Parsed) -> str:
     content = marks.derived(command.read((parsed.operands or ["-"])[0]))
-    if not parsed.has("-l -t -p -c -v -Z"):
-        _unpack(command, (parsed.values("-d") or ["."])[0], content)
+    if command.name != "unzip" or not parsed.has("-l -t -p -c -v -Z"):
+        _unpack(command, (parsed.values("-d -o" if command.name.startswith("7z") else "-d") or ["."])[0], content)
     return content
 
 
@@ -116,4 +134,4 @@ def _unpack(command: Command, folder: str, content: str) -> None:
     command.survey.make_folder(folder, command.cwd)
 
 
-HANDLERS = {handler.__name__: handler for handler in (copy, link, tee, dd, tar, unzip)}
+HANDLERS = {handler.__name__: handler for handler in (copy, link, tee, dd, tar, compress, unzip)}

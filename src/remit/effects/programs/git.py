@@ -16,6 +16,7 @@ _RUNS_A_COMMAND = re.compile(
 )
 _OUTLASTS = re.compile(r"core\.hookspath|init\.templatedir|include(?:if\..*)?\.path|url\..*|remote\..*\.(?:push)?url")
 _ADDRESS = re.compile(r"[\w+-]+://|[^/]+:")
+_FILE_NAME = re.compile(r"\w\.(?!x$)[a-z]{1,4}$|/$")
 _OTHER_SUBCOMMAND = Entry(operands="text...", here="write")
 
 
@@ -104,12 +105,14 @@ def git_remote_add(command: Command, _entry: Entry, parsed: Parsed) -> str:
 def git_checkout(command: Command, _entry: Entry, parsed: Parsed) -> str:
     """With a path it overwrites that file; with a branch it loses nothing."""
     command.write(".")
-    if parsed.has("-b -B --orphan --ours --theirs -t --track") and not parsed.has("-f --force"):
+    if parsed.has("-B"):
+        command.flag(Risk.LOST_WORK)
+    if parsed.has("-b --orphan --ours --theirs -t --track") and not parsed.has("-f --force"):
         return ""
     is_path = any(
-        marks.NAME in word or os.path.lexists(command.path(word)) or re.search(r"\w\.[a-z]{1,4}$|/$", word)
-        for word in parsed.operands
+        marks.NAME in word or os.path.lexists(command.path(word)) or _FILE_NAME.search(word) for word in parsed.operands
     )
+    is_path = is_path and not repository.has_branch(_root(command), parsed.operands[0])
     if is_path or len(parsed.operands) > 1 or parsed.separator is not None or parsed.has("-f --force -p --patch"):
         command.flag(Risk.LOST_WORK)
     return ""
@@ -124,7 +127,9 @@ def git_config(command: Command, _entry: Entry, parsed: Parsed) -> str:
     if not is_change or parsed.has("--get --get-all --get-regexp", exactly=True):
         return marks.LOCAL
     if parsed.has("--global --system"):
-        command.write("/etc/gitconfig" if parsed.has("--system") else f"{command.survey.scene.home}/.gitconfig")
+        home = "".join(command.variables.get("HOME", ())) or command.survey.scene.home
+        own = "".join(command.variables.get("GIT_CONFIG_GLOBAL", ())) or f"{home}/.gitconfig"
+        command.write("/etc/gitconfig" if parsed.has("--system") else own)
     command.write((parsed.values("-f --file") or ["."])[0])
     key, value = key.lower(), "".join(values)
     runs_later = _RUNS_A_COMMAND.fullmatch(key) and not re.fullmatch(r"[\w-]*", value)

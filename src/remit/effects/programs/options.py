@@ -3,6 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from remit.core.globs import match_name
+
+# These make a command harmless, unless they are given as in `--dry-run=none`.
+_SWITCHES = frozenset(["--dry-run", "--dryrun", "--help", "-help", "--local", "--snapshot"])
+_SWITCHED_ON = frozenset(["true", "1", "client", "server"])
+
 
 @dataclass(slots=True)
 class Parsed:
@@ -15,11 +21,19 @@ class Parsed:
 
     def has(self, names: str, *, exactly: bool = False) -> bool:
         """Whether any of the space-separated options is given. A long one may be cut short, unless `exactly`."""
-        wanted = names.split()
+        wanted = [name for name in names.split() if "=" not in name]
+        for name, value in self.options:
+            if name in _SWITCHES and value is not None and value.lower() not in _SWITCHED_ON and name in wanted:
+                wanted.remove(name)
         return any(
             name in wanted or (not exactly and len(name) > 3 and name[1] == "-" and _begins_any(wanted, name))
             for name, _ in self.options
         )
+
+    def has_value(self, patterns: str) -> bool:
+        """Whether any option is given with a value that fits one of the space-separated `NAME=GLOB`."""
+        pairs = [pattern.split("=", 1) for pattern in patterns.split() if "=" in pattern]
+        return any(match_name(glob, value) for name, glob in pairs for value in self.values(name))
 
     def values(self, names: str) -> list[str]:
         wanted = names.split()

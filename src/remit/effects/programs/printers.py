@@ -4,14 +4,13 @@ import os
 import re
 from itertools import takewhile
 
-from remit.core.effects import Risk
 from remit.effects import marks
 from remit.effects.escapes import unescape
-from remit.effects.network import is_secret_name
+from remit.effects.network import is_secret_name, secret_mark
 from remit.effects.programs.catalogue import Entry
 from remit.effects.programs.command import Command
 from remit.effects.programs.options import Parsed
-from remit.effects.programs.roles import apply_options, run_wrapped
+from remit.effects.programs.roles import REMIT_PROCESS, apply_options, run_wrapped
 
 _CONVERSION = re.compile(r"(%[-+ #0-9.*]{0,20}[a-zA-Z%])")
 
@@ -69,6 +68,28 @@ def realpath(command: Command, _entry: Entry, parsed: Parsed) -> str:
     return "\n".join(path if marks.GAP.search(path) else os.path.realpath(path) for path in paths)
 
 
+def which(_command: Command, _entry: Entry, parsed: Parsed) -> str:
+    return "".join(f"{name}\n" if "/" in name else f"{marks.UNKNOWN}/{name}\n" for name in parsed.operands)
+
+
+def cat(command: Command, _entry: Entry, parsed: Parsed) -> str:
+    content = "".join(map(command.read, parsed.operands or ["-"]))
+    if parsed.options or not parsed.operands or "-" in parsed.operands:
+        return content
+    return marks.Verbatim(content, [command.path(word) for word in parsed.operands])
+
+
+def tally(command: Command, _entry: Entry, parsed: Parsed) -> str:
+    """`wc`, `du` and the checksums, which print a figure and then a path."""
+    if parsed.has("--check --files0-from --tag") or ("sum" in command.name and parsed.has("-c")):
+        return marks.UNKNOWN
+    if command.name != "du":
+        gap = "  " if "sum" in command.name else " "
+        return "".join(f"{marks.PLAIN}{gap}{word}\n" for word in parsed.operands) or marks.PLAIN
+    below = "" if parsed.has("-s --summarize") else f"/{marks.BELOW}"
+    return "".join(f"{marks.PLAIN}\t{word}{below}\n" for word in parsed.operands or ["."])
+
+
 def pwd(command: Command, _entry: Entry, _parsed: Parsed) -> str:
     return command.cwd + "\n"
 
@@ -99,17 +120,17 @@ def env(command: Command, entry: Entry, parsed: Parsed) -> str:
 
 
 def printenv(command: Command, _entry: Entry, parsed: Parsed) -> str:
-    if any(map(is_secret_name, parsed.operands)):
-        command.flag(Risk.CREDENTIAL)
-    return marks.LOCAL if parsed.operands else marks.ENVIRONMENT
+    command.survey.secret_variables.update(filter(is_secret_name, parsed.operands))
+    values = (secret_mark(name) if is_secret_name(name) else marks.LOCAL for name in parsed.operands)
+    return "\n".join(values) or marks.ENVIRONMENT
 
 
 def pgrep(_command: Command, _entry: Entry, parsed: Parsed) -> str:
     """What was searched for stays in the output, so that `kill` can tell whose process it is."""
-    return marks.PLAIN + ("remit" if "remit" in " ".join(parsed.operands).lower() else "")
+    return marks.PLAIN + ("remit" if REMIT_PROCESS.search(" ".join(parsed.operands)) else "")
 
 
 HANDLERS = {
     handler.__name__: handler
-    for handler in (echo, printf, basename, dirname, realpath, pwd, mktemp, ls, env, printenv, pgrep)
+    for handler in (echo, printf, basename, dirname, realpath, which, cat, tally, pwd, mktemp, ls, env, printenv, pgrep)
 }

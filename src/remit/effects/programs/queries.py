@@ -12,16 +12,27 @@ _ALWAYS = re.compile(
     r"|\bdrop\s+column\b|\.(?:dropdatabase|drop|dropallusers)\s*\(|\.(?:deletemany|remove)\s*\(\s*+(?:\{\s*\})?\s*\)",
     re.IGNORECASE,
 )
+_ALTERS = re.compile(r"\s*alter\s+table\b", re.IGNORECASE)
+# The word `column` is optional, so this lists what else can be dropped from a table.
+_DROPS_COLUMN = re.compile(
+    r"\bdrop\s++(?!(?:constraint|index|key|foreign|primary|check|default|not|identity|expression)\b)", re.IGNORECASE
+)
+_INCLUDED = re.compile(r"^[ \t]*+(?:\\ir?|\\include|\.read|source|\\\.)[ \t]++([^\s;]+)", re.MULTILINE)
 _CHANGES_ROWS = re.compile(r"\s*(?:delete\s+from|update\s+\S+\s+set)\b", re.IGNORECASE)
 _NARROWED = re.compile(r"\bwhere\s++(?!(?:1\s*=\s*1|true|1)\s*$)\S", re.IGNORECASE)
 _SHELL_ESCAPE = re.compile(r"^[ \t]*(?:\\!|\.shell|\.system|system)[ \t](.*)", re.MULTILINE)
 
 
+def _blanked(data: re.Match[str]) -> str:
+    return " ? " if data[0].startswith("'") else " "
+
+
 def is_destructive(text: str) -> bool:
-    statements = {statement.strip() for statement in _DATA.sub(" ? ", text).split(";")}
+    statements = {statement.strip() for statement in _DATA.sub(_blanked, text).split(";")}
     return any(
         any(map(_ALWAYS.search, {statement, *statement.splitlines()}))
         or (_CHANGES_ROWS.match(statement) and not _NARROWED.search(statement))
+        or (_ALTERS.match(statement) and _DROPS_COLUMN.search(statement))
         for statement in statements
     )
 
@@ -34,3 +45,6 @@ def judge(command: Command, text: str) -> None:
         command.flag(Risk.DOWNLOADED_CODE)
     for code in _SHELL_ESCAPE.findall(text):
         command.shell(code)
+    for word in _INCLUDED.findall(text):
+        for included in command.survey.written(command.path(word)):
+            judge(command, included)

@@ -28,12 +28,13 @@ def ssh(command: Command, entry: Entry, parsed: Parsed) -> str:
     if not parsed.operands or parsed.has("-G"):
         return marks.LOCAL
     host, *words = parsed.operands
-    code = " ".join(words)
+    code = " ".join(parsed.values("--command") + words)
     command.survey.reach(host, sends=parsed.has("-R") or marks.is_local(code + (command.stdin or "")))
     # What runs there is judged as if it ran here, outside the project.
     there = replace(command, cwd=command.survey.scene.home)
     if code or not marks.GAP.search(command.stdin or ""):
-        there.shell(code or command.stdin or "")
+        with command.survey.elsewhere():
+            there.shell(code or command.stdin or "")
     return marks.DOWNLOADED
 
 

@@ -26,7 +26,10 @@ def container(command: Command, entry: Entry, parsed: Parsed) -> str:
             command.write("-" if is_read_only else source, tree=True)
     if parsed.has("--privileged", exactly=True) or "host" in parsed.values("--pid"):
         command.flag(Risk.PRIVILEGE)
-    return apply_entry(command, entry, parsed)
+    output = apply_entry(command, entry, parsed)
+    # Otherwise it prints the id of the new container.
+    is_attached = not parsed.has("-d --detach", exactly=True) and "create" not in command.argv[1:3]
+    return output if is_attached else marks.PLAIN
 
 
 def container_copy(command: Command, _entry: Entry, parsed: Parsed) -> str:
@@ -40,7 +43,7 @@ def container_copy(command: Command, _entry: Entry, parsed: Parsed) -> str:
 
 def container_remove(command: Command, _entry: Entry, parsed: Parsed) -> str:
     """Removing one named container is routine; removing whatever a query lists is not."""
-    if parsed.has("-a --all") or any(map(marks.GAP.search, parsed.operands)):
+    if parsed.has("-a --all") or marks.gaps("".join(parsed.operands)).strip(marks.UNKNOWN):
         command.flag(Risk.DESTROY)
     return ""
 
@@ -63,10 +66,31 @@ def forge_api(command: Command, _entry: Entry, parsed: Parsed) -> str:
     return marks.DOWNLOADED
 
 
+def forge_clone(command: Command, _entry: Entry, parsed: Parsed) -> str:
+    """`gh repo clone`, whose own operands end at `--`."""
+    source, *rest = parsed.operands[: parsed.separator] or [""]
+    name = os.path.basename(source.rstrip("/")).removesuffix(".git")
+    folder = rest[0] if rest else marks.PLAIN if marks.GAP.search(name) else name
+    command.write(folder, marks.DOWNLOADED, tree=True)
+    command.survey.make_folder(folder, command.cwd)
+    return ""
+
+
+def forge_download(command: Command, _entry: Entry, parsed: Parsed) -> str:
+    """`gh release download`. Unless the files are named, any new one in the folder may be from it."""
+    folder = (parsed.values("-D --dir") or ["."])[-1]
+    names = parsed.values("-p --pattern")
+    is_named = bool(names) and not re.search(r"[*?\[]", marks.show("".join(names)))
+    for word in parsed.values("-O --output") or ([f"{folder}/{name}" for name in names] if is_named else [folder]):
+        command.write(word, marks.DOWNLOADED)
+    return marks.DOWNLOADED
+
+
 def sqlite(command: Command, _entry: Entry, parsed: Parsed) -> str:
     """The database is a file, so a throwaway one may be dropped freely."""
     database, *statements = parsed.operands or [":memory:"]
-    text = ";\n".join([*statements, *parsed.values("-cmd -c"), command.stdin or ""])
+    text = ";\n".join([*statements, *parsed.values("-cmd -c"), *command.inputs()])
+    text += "".join(f";\n.read {word}" for word in parsed.values("-init"))
     path = command.path(database)
     if database == ":memory:" or command.survey.paths.place(Kind.WRITE, os.path.dirname(path)) is Place.SCRATCH:
         with command.survey.keeping(lambda effect: effect.risk is not Risk.DESTROY):
@@ -92,5 +116,15 @@ def processes(_command: Command, _entry: Entry, _parsed: Parsed) -> str:
 
 HANDLERS = {
     handler.__name__: handler
-    for handler in (container, container_copy, container_remove, forge_api, sqlite, kill, processes)
+    for handler in (
+        container,
+        container_copy,
+        container_remove,
+        forge_api,
+        forge_clone,
+        forge_download,
+        sqlite,
+        kill,
+        processes,
+    )
 }

@@ -5,13 +5,15 @@ import re
 from remit.core.effects import Risk
 from remit.effects import marks
 from remit.effects.grepping import Search
+from remit.effects.network import is_secret_name
 from remit.effects.programs.catalogue import Entry
 from remit.effects.programs.command import Command
 from remit.effects.programs.options import Parsed
-from remit.effects.programs.roles import apply_options, apply_role
+from remit.effects.programs.reshaping import printing_field, reshape, substituting
+from remit.effects.programs.roles import REMIT_PROCESS, apply_options, apply_role
 from remit.effects.programs.search import SOME_NAME
 
-_SECRET_WORD = re.compile(r"secret|token|passw|credential|key|aws", re.IGNORECASE)
+_SECRET_WORD = re.compile(r"(?:secret|token|passw\w*|credential|key)s?_?$|^_?aws_?$", re.IGNORECASE)
 # What is never closed runs to the end. Were that no match, it would be scanned again from each later character.
 _SED_ADDRESS = r"(?:[\s\d$,~+!{};]|/(?:[^/\\\n]|\\.)*+(?:/I?)?)*+"
 _SED_COMMAND = re.compile(
@@ -56,6 +58,7 @@ def grep(command: Command, entry: Entry, parsed: Parsed) -> str:
         sees_hidden=not is_ripgrep or parsed.has("--hidden -. -u"),
         sees_ignored=not is_ripgrep or parsed.has("--no-ignore -u"),
     )
+    command.survey.step(sum(map(len, patterns)) // 16)
     content = ""
     for file in files:
         # A search over all that `find` lists is judged like a recursive one.
@@ -63,13 +66,18 @@ def grep(command: Command, entry: Entry, parsed: Parsed) -> str:
         content += command.read(folder, tree=is_tree or folder != file)
         if is_tree or folder != file:
             search.through(command.survey, folder, command.cwd)
-    if marks.ENVIRONMENT in content and _SECRET_WORD.search(" ".join(search.patterns)):
+    if marks.ENVIRONMENT in content and any(map(_may_name_secret, re.findall(r"\w{1,64}", " ".join(search.patterns)))):
         command.survey.run(command.survey.source, Risk.CREDENTIAL)
     if parsed.has("-o --only-matching") and not marks.GAP.search(content):
         return marks.derived(content)
-    if "remit" in " ".join(search.patterns) and marks.PLAIN + "process" in content:
+    if REMIT_PROCESS.search(" ".join(search.patterns)) and marks.PLAIN + "process" in content:
         return marks.PLAIN + "remit\n"
     return re.sub(f"(?m)(^|/){marks.NAME}$|{marks.BELOW}$", _narrow, marks.some_lines(content))
+
+
+def _may_name_secret(word: str) -> bool:
+    """Whether a search of the environment for this word is likely to print a secret."""
+    return bool(_SECRET_WORD.search(word)) or is_secret_name(word) or word.upper().startswith(("AWS_SE", "AWS_ACCESS"))
 
 
 def _is_file(word: str) -> bool:
@@ -95,7 +103,9 @@ def sed(command: Command, entry: Entry, parsed: Parsed) -> str:
         elif found["verb"]:
             apply_role(command, {"e": "shell", "r": "read", "w": "write"}[found["verb"].lower()], [found["rest"]])
     if not is_in_place:
-        return marks.derived("".join(map(command.read, files or ["-"])))
+        is_simple = all(name in ("-e", "-E", "-r") for name, _ in parsed.options)
+        edit = substituting(command, ";".join(scripts)) if is_simple else None
+        return reshape(command, "".join(map(command.read, files or ["-"])), edit)
     for file in files:
         command.write(file)
     return ""
@@ -119,9 +129,8 @@ def awk(command: Command, entry: Entry, parsed: Parsed) -> str:
     for file in files if "inplace" in parsed.values("-i") else ():
         command.write(file)
     content = "".join(map(command.read, files or ["-"]))
-    if marks.PLAIN + "remit" in content:
-        return content
-    return marks.derived(content) + (marks.ENVIRONMENT if "ENVIRON" in script else "") or marks.OBSCURED
+    output = reshape(command, content, printing_field(script, parsed) if files == operands else None)
+    return output + (marks.ENVIRONMENT if "ENVIRON" in script else "") or marks.OBSCURED
 
 
 HANDLERS = {handler.__name__: handler for handler in (grep, sed, awk)}

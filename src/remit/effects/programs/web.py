@@ -13,6 +13,12 @@ from remit.effects.programs.roles import apply_options
 _SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 _CURL_DATA = "-d --data --data-raw --data-binary --data-ascii --data-urlencode --json -F --form --form-string"
 _CURL_EXTRAS = "-H --header -u --user -A --user-agent -b --cookie -e --referer --url-query --oauth2-bearer --variable"
+# How each option names a file to send.
+_CURL_ATTACHMENTS = {
+    "-d --data --data-binary --data-ascii --json -H --header": re.compile(r"@(.+)"),
+    "--data-urlencode --url-query --variable": re.compile(r"[^=@]*@(.+)"),
+    "-F --form": re.compile(r'[^=]*=[@<]"?([^;"]+)'),
+}
 
 
 def fetch(command: Command, urls: list[str], carried: str, *, has_body: bool) -> str:
@@ -26,7 +32,9 @@ def fetch(command: Command, urls: list[str], carried: str, *, has_body: bool) ->
             continue
         where = endpoint(url)
         is_own = bool(survey.secret_variables) and all(map(where.owns, survey.secret_variables))
-        survey.reach(url, sends=has_body or marks.is_local(carried.replace(marks.SECRET, "") if is_own else carried))
+        # A secret that was encoded, or that a script read, no longer says whose it is.
+        own = marks.SECRET if is_own else where.own_secret()
+        survey.reach(url, sends=has_body or marks.is_local(survey.scan(carried).replace(own, "")))
         answer += marks.LOCAL if where.is_loopback else marks.DOWNLOADED
     return answer
 
@@ -51,9 +59,10 @@ def curl(command: Command, entry: Entry, parsed: Parsed) -> str:
     urls = parsed.operands + parsed.values("--url")
     data, uploads = parsed.values(_CURL_DATA), parsed.values("-T --upload-file")
     carried = "".join(map(command.read, uploads))
-    for value in data + parsed.values(_CURL_EXTRAS):
-        attached = re.match(r"(?:[\w\[\]-]*=)?[@<]([^;]+)|[\w-]+@([^;=@]+)$", value)
-        carried += command.read(attached[1] or attached[2]) + marks.LOCAL if attached else value
+    carried += "".join(data + parsed.values(_CURL_EXTRAS))
+    for names, form in _CURL_ATTACHMENTS.items():
+        for attached in filter(None, map(form.match, parsed.values(names))):
+            carried += command.read(attached[1]) + marks.LOCAL
     if parsed.has("-K --config", exactly=True):
         command.survey.unknown("curl takes its options from a file")
     has_body = bool(uploads or (data and not parsed.has("-G --get"))) or _is_unsafe(parsed.values("-X --request"))

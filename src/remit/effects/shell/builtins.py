@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import zip_longest
 
 from remit.effects import marks
 from remit.effects.programs.command import Command
@@ -55,13 +56,34 @@ def _read(command: Command, state: State) -> Outcome:
     if not is_read:
         return Outcome.either([state.assign((parsed.operands or ["MAPFILE"])[0], *lines)])
     names = [*parsed.values("-a"), *parsed.operands] or ["REPLY"]
+    separators, is_array = (state.variables.get("IFS") or (" \t\n",))[0], parsed.has("-a")
     states = []
     for line in dict.fromkeys(lines):
-        command.survey.step(4 + len(names) + state.size // 16)
-        is_whole = len(names) == 1 and not parsed.has("-a") and "\\" not in line
-        values = dict.fromkeys(names, (line.strip() if is_whole else marks.derived(line),))
+        command.survey.step(4 + len(names) + state.size // 16 + len(line) // 64)
+        values = _read_line(line, names, separators, is_array=is_array)
         states.append(replace(state, variables={**state.variables, **values}))
     return Outcome.either(states)
+
+
+def _read_line(line: str, names: list[str], separators: str, *, is_array: bool) -> dict[str, tuple[str, ...]]:
+    """Share a line among the names. The last takes all that is left."""
+    is_whole = len(names) == 1 and not is_array
+    if is_whole and "\\" not in line:
+        return {names[0]: (line.strip(),)}
+    is_blank, has_blank = separators.isspace(), any(map(str.isspace, separators[:8]))
+    # A mark may hide a separator, and blanks among other separators follow rules of their own.
+    if "\\" in line or marks.MARK.search(line + separators) or is_blank != has_blank or not 0 < len(separators) < 8:
+        return dict.fromkeys(names, (marks.derived(line),))
+    separator = f"[{re.escape(separators)}]" + ("+" if is_blank else "")
+    line = line.strip(separators) if is_blank else line
+    fields = re.split(separator, line, maxsplit=0 if is_array else len(names) - 1)
+    if not is_blank and is_array and not fields[-1]:
+        fields.pop()
+    elif not is_blank and len(re.findall(separator, fields[-1])) == 1:
+        fields[-1] = fields[-1].rstrip(separators)
+    if is_array:
+        return {names[0]: tuple(fields)}
+    return {name: (field,) for name, field in zip_longest(names, fields, fillvalue="")}
 
 
 def _unset(command: Command, state: State) -> Outcome:

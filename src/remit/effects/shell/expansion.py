@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 from remit.core import limits
 from remit.effects import marks
-from remit.effects.network import is_secret_name
+from remit.effects.network import is_secret_name, secret_mark
 from remit.effects.shell import parameters
 from remit.effects.shell.braces import expand_braces
-from remit.effects.shell.state import State
+from remit.effects.shell.state import State, keys_variable
 from remit.effects.shell.syntax import (
     Arithmetic,
     Node,
@@ -29,6 +29,14 @@ _ASSIGNED_NUMBER = re.compile(r"\b([A-Za-z_]\w*+)\s*+(?:[-+*/%]?=(?!=)|\+\+|--)|
 _CODE_IN_SUBSCRIPT = re.compile(r"\w\[[^\]\n]{0,200}?(?:\$\(|`)")
 _EXPANDS = re.compile(r"[{~*?\[]")
 _TILDE = re.compile(r"([A-Za-z_]\w*=)?~([\w.+-]*)(?=/|$)")
+
+
+class UndecidedError(Exception):
+    """A subscript may select any of `values`. The command is to be judged with each in turn in `variable`."""
+
+    def __init__(self, variable: str, values: list[str]) -> None:
+        self.variable = variable
+        self.values = values
 
 
 class Expander:
@@ -73,6 +81,8 @@ class Expander:
             return (marks.PLAIN,)
         if built_in := {"HOME": scene.home, "PWD": state.cwd, "IFS": " \t\n"}.get(name):
             return (built_in,)
+        if name == "BASH_SOURCE":
+            return ()
         if name not in scene.environment:
             return None
         value = scene.environment[name]
@@ -82,7 +92,7 @@ class Expander:
         """Stand for a variable that is not known. The user's shell start-up files may still set it."""
         if is_secret_name(name) or name == "KUBECONFIG":
             self._survey.secret_variables.add(name)
-            return marks.SECRET
+            return secret_mark(name)
         return marks.UNKNOWN
 
     def _tilde(self, word: Word) -> Word:
@@ -154,17 +164,30 @@ class Expander:
         self._survey.step(len(values) // 16 + sum(map(len, values)) // 1024)
         selector = part.name if part.index is None else self._arithmetic(part.index)
         if part.index is not None and selector not in ("@", "*"):
-            is_exact = selector.isdecimal() and len(selector) < 9 and not marks.MARK.search("".join(values))
-            values = values[int(selector) :][:1] if is_exact else [marks.some_lines("\n".join(values)).rstrip("\n")]
+            values = self._element(part, selector, values)
         elif selector not in ("@", "*"):
             values = values[:1]
-        if part.prefix == "!":
+        if part.prefix == "!" and part.index is not None and selector in ("@", "*"):
+            values = list(self.state.variables.get(keys_variable(part.name), (marks.PLAIN,)))
+        elif part.prefix == "!":
             values = self._indirect(values)
         if part.operator:
             values = self._operate(part, values, is_set=known is not None and bool(values), is_list=selector in "@*")
         if part.prefix == "#":
             return [marks.PLAIN]
         return values if selector == "@" else [" ".join(values)]
+
+    def _element(self, part: Parameter, selector: str, values: list[str]) -> list[str]:
+        if selector.isdecimal() and len(selector) < 9 and not marks.MARK.search("".join(values)):
+            return values[int(selector) :][:1]
+        # The same subscript, written twice in one command, selects the same element.
+        variable = self._survey.scan(f"element {part.name} {part.index}")
+        if variable in self.state.variables:
+            return list(self.state.variables[variable])
+        choices = list(dict.fromkeys(values))
+        if len(choices) > 1:
+            raise UndecidedError(variable, choices)
+        return choices
 
     def _indirect(self, names: list[str]) -> list[str]:
         name = "".join(names)
@@ -193,4 +216,4 @@ class Expander:
         if operator[-1] == "=":
             self.state = self.state.assign(part.name, self.check_subscripts(argument))
         # A secret may come from the user's start-up files, so a default does not make it safe.
-        return [argument + (marks.SECRET if marks.SECRET in values else "")]
+        return [argument + (marks.SECRET if marks.SECRET in "".join(values) else "")]

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from remit.core import limits
 from remit.effects import marks
 from remit.effects.shell import syntax
-from remit.effects.shell.expansion import Expander
+from remit.effects.shell.expansion import Expander, UndecidedError
 from remit.effects.shell.state import Outcome, State, distinct, merge
 from remit.effects.shell.syntax import Node
 from remit.effects.survey import Survey, TooComplexError
@@ -55,7 +55,9 @@ class Flow(ABC):
         outer = self.stdin, self.output
         self.stdin, self.output = stdin, []
         try:
-            return body(), self.survey.spend("".join(self.output))
+            outcome = body()
+            # Joining even one piece would lose its being `Verbatim`.
+            return outcome, self.survey.spend(self.output[0] if len(self.output) == 1 else "".join(self.output))
         finally:
             self.stdin, self.output = outer
 
@@ -108,6 +110,19 @@ class Flow(ABC):
         )
 
     def _in_one_state(self, node: Node, state: State) -> Outcome:
+        try:
+            return self._decided(node, state)
+        except UndecidedError as choice:
+            variable, values = choice.variable, choice.values
+        self.survey.step(len(values) * (1 + state.size // 32))
+        with self.maybe():
+            outcomes = [self.run(node, [state.assign(variable, value)]) for value in values]
+        return Outcome(
+            distinct(end.without(variable) for outcome in outcomes for end in outcome.succeeded),
+            distinct(end.without(variable) for outcome in outcomes for end in outcome.failed),
+        )
+
+    def _decided(self, node: Node, state: State) -> Outcome:
         match node:
             case syntax.Simple():
                 return self.simple(node, state)

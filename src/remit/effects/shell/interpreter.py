@@ -17,7 +17,7 @@ from remit.effects.shell.builtins import BUILTINS
 from remit.effects.shell.expansion import Expander
 from remit.effects.shell.flow import Flow
 from remit.effects.shell.parser import Parser
-from remit.effects.shell.state import Outcome, State, alias_variable, distinct
+from remit.effects.shell.state import Outcome, State, alias_variable, distinct, keys_variable
 from remit.effects.survey import Survey
 
 _DECLARERS = frozenset(["declare", "export", "local", "readonly", "typeset"])
@@ -42,7 +42,10 @@ def survey_command(survey: Survey, text: str) -> None:
 def _run_nested(outer: State, command: Command, code: str, arguments: list[str]) -> str:
     shell = Shell(command.survey, command.stdin)
     # Which variables were exported is not followed, so all of them are taken to be.
-    shell.evaluate(code, [State(command.cwd, command.variables, outer.functions, tuple(arguments))])
+    state = State(command.cwd, command.variables, outer.functions, tuple(arguments))
+    if name := command.survey.script_names.pop(code, None):
+        state = replace(state, arguments=(name, *arguments[1:])).assign("BASH_SOURCE", name)
+    shell.evaluate(code, [state])
     return "".join(shell.output)
 
 
@@ -98,7 +101,7 @@ class Shell(Flow):
         if not redirects:
             return body()
         expander = self.expander(state)
-        stdin, files, may_fail = self.stdin, list[str](), False
+        stdin, files, may_fail = self.stdin, list[tuple[str, str]](), False
         for redirect in redirects:
             operator, descriptor = redirect.operator, redirect.descriptor
             if operator.startswith("<<"):
@@ -110,14 +113,16 @@ class Shell(Flow):
                     continue
                 may_fail = may_fail or target != "/dev/null"
                 if operator.startswith("<"):
-                    stdin = self.survey.read(target, state.cwd)
+                    stdin = marks.Verbatim(
+                        self.survey.read(target, state.cwd), [self.survey.absolute(target, state.cwd)]
+                    )
                 if ">" in operator:
                     self.survey.write(target, state.cwd)
                 if operator != "<" and descriptor in ("", "1") and not target.startswith(("/dev/std", "/dev/tty")):
-                    files.append(target)
+                    files.append((operator, target))
         outcome, output = self.capture(stdin, body)
-        for target in files:
-            self.survey.write(target, state.cwd, output)
+        for operator, target in files:
+            (self.survey.append if operator.endswith(">>") else self.survey.write)(target, state.cwd, str(output))
         if not files:
             self.output.append(output)
         # A file that cannot be opened stops the command, which matters when that is a `cd` or an `exit`.
@@ -126,6 +131,7 @@ class Shell(Flow):
     def _assignment(self, node: syntax.Assignment, expander: Expander) -> None:
         values = expander.fields(node.values) if node.is_array else [expander.text(node.values[0])]
         earlier = expander.variable(node.name) or ()
+        self._note_keys(node, expander)
         if node.index is not None:
             expander.text([syntax.Arithmetic(node.index)])
             # The position is not followed, and the mark keeps a later subscript from being trusted.
@@ -133,6 +139,16 @@ class Shell(Flow):
         elif node.appends:
             values = [*earlier, *values] if node.is_array else ["".join(earlier[:1]) + values[0]]
         expander.state = self.assign(expander.state, node.name, *map(self.survey.spend, values))
+
+    def _note_keys(self, node: syntax.Assignment, expander: Expander) -> None:
+        """Keep what `${!name[@]}` may give. A plain array's keys are numbers, which need no note."""
+        subscripts = [] if node.index is None else [node.index]
+        if node.is_array:
+            subscripts += [word[0].expression for word in node.values if isinstance(word[0], syntax.Arithmetic)]
+        if subscripts:
+            keys = [*expander.state.variables.get(keys_variable(node.name), ()), *map(expander.text, subscripts)]
+            self.survey.step(len(keys) // 16)
+            expander.state = expander.state.assign(keys_variable(node.name), *dict.fromkeys(keys))
 
     def _with_locals(self, outcome: Outcome, names: list[str], before: State) -> Outcome:
         """Keep each name's earlier value as `outer NAME`, to be put back when the function returns."""
@@ -201,10 +217,9 @@ class Shell(Flow):
             case "eval", _:
                 return self.evaluate(" ".join(arguments), [state])
             case "source" | ".", [script, *_]:
-                codes = command.script(script, reads=True)
-                return Outcome.either(
-                    distinct(end for code in codes for end in self.evaluate(code, [state]).states) or [state]
-                )
+                codes, inside = command.script(script, reads=True), state.assign("BASH_SOURCE", script)
+                ends = (end for code in codes for end in self.evaluate(code, [inside]).states)
+                return Outcome.either(distinct(_restore(end, {"BASH_SOURCE"}, state) for end in ends) or [state])
             case "trap", [code, _, *_] if not code.startswith("-"):
                 return Outcome.either(distinct([state, *self.evaluate(code, [state]).states]))
             case "exit", [] | [_]:

@@ -25,6 +25,9 @@ class State:
     def assign(self, name: str, *values: str) -> "State":
         return replace(self, variables={**self.variables, name: values})
 
+    def without(self, name: str) -> "State":
+        return replace(self, variables={key: value for key, value in self.variables.items() if key != name})
+
     def moved(self, cwd: str) -> "State":
         return replace(self, cwd=cwd, variables={**self.variables, "OLDPWD": (self.cwd,), "PWD": (cwd,)})
 
@@ -77,7 +80,14 @@ def alias_variable(name: str) -> str:
     return f"alias {name}"
 
 
+def keys_variable(name: str) -> str:
+    """So are the subscripts that an array was given."""
+    return f"keys {name}"
+
+
 def _merged(values: list[tuple[str, ...]]) -> tuple[str, ...]:
     if all(value == values[0] for value in values):
         return values[0]
-    return (marks.gaps("".join(marks.gaps("".join(value)) for value in values) + marks.UNKNOWN),)
+    # A gap may be taken for part of a file's name, which one that is known to lead upwards must not be.
+    origins = (marks.gaps(text) + (marks.OBSCURED if "../" in text else "") for text in map("".join, values))
+    return (marks.gaps("".join(origins) + marks.UNKNOWN),)
