@@ -103,11 +103,11 @@ def _set(command: Command, state: State) -> Outcome:
     arguments = [word[1:] and "-" + word[1:] if word.startswith("+") else word for word in command.arguments]
     valued = re.compile(r"-[a-zA-Z]*o")
     at = 0
-    while at < len(arguments) and arguments[at].startswith("-") and arguments[at] != "--":
+    while at < len(arguments) and arguments[at].startswith("-") and arguments[at] not in ("-", "--"):
         at += 2 if valued.fullmatch(arguments[at]) else 1
-    if at >= len(arguments):
+    if at >= len(arguments) or arguments[at:] == ["-"]:
         return Outcome([state], [])
-    rest = command.arguments[at + (arguments[at] == "--") :]
+    rest = command.arguments[at + (arguments[at] in ("-", "--")) :]
     return Outcome([replace(state, arguments=(*(state.arguments[:1] or ("bash",)), *rest))], [])
 
 
