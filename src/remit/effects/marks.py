@@ -20,18 +20,37 @@ NAME = "\ufdd7"  # A glob's `*`.
 ONE = "\ufdd8"  # A glob's `?` or `[...]`.
 BELOW = "\ufdd9"  # Any number of folders.
 
+# One of these may follow SECRET, to say which service's secret it is. Any change to the text loses it.
+OWNERS = "".join(map(chr, range(0xFDDA, 0xFDEF)))
+
 GAP = re.compile(f"[{UNKNOWN}-{ENVIRONMENT}]")
 WILDCARD = re.compile(f"[{PLAIN}-{BELOW}]")
-MARK = re.compile(f"[{UNKNOWN}-{BELOW}]")
+MARK = re.compile(f"[{UNKNOWN}-{OWNERS[-1]}]")
 
 _GAPS = UNKNOWN + LOCAL + SECRET + DOWNLOADED + OBSCURED + ENVIRONMENT
-_SHOWN = str.maketrans({**dict.fromkeys(_GAPS, "…"), PLAIN: "*", NAME: "*", ONE: "?", BELOW: "**"})
-_BRACKETS = re.compile(r"\[[^\]/]{1,64}\]")
-_WRITTEN = re.compile(rf"[^\s{UNKNOWN}-{BELOW}]")
+_SHOWN = {**dict.fromkeys(_GAPS, "…"), **dict.fromkeys(OWNERS, ""), PLAIN: "*", NAME: "*", ONE: "?", BELOW: "**"}
+_BRACKETS = re.compile(r"\[[^\]/]{1,64}+\]")
+_WRITTEN = re.compile(rf"[^\s{UNKNOWN}-{OWNERS[-1]}]")
+# What `which` prints. Its name was written in the command, but hides nothing.
+_FOUND_PROGRAM = re.compile(rf"{UNKNOWN}/[\w.+-]++$", re.MULTILINE)
+
+
+class Verbatim(str):
+    """Stands for the whole content of some files. Any change gives a plain `str`, which no longer claims that."""
+
+    paths: list[str]
+
+    def __new__(cls, content: str, paths: list[str]) -> "Verbatim":
+        text = super().__new__(cls, content)
+        text.paths = paths
+        return text
 
 
 def show(text: str) -> str:
-    return text if text.isascii() else text.translate(_SHOWN)
+    # `translate` is many times slower on long text.
+    for mark in () if text.isascii() else _SHOWN:
+        text = text.replace(mark, _SHOWN[mark])
+    return text
 
 
 def from_glob(pattern: str) -> str:
@@ -53,10 +72,10 @@ def derived(text: str) -> str:
     """Stand for the result of changing `text` in some way that is not followed."""
     if WILDCARD.search(text):
         return gaps(text + UNKNOWN)
-    return gaps(text + OBSCURED if _WRITTEN.search(text) else text)
+    return gaps(text + OBSCURED if _WRITTEN.search(_FOUND_PROGRAM.sub("", text)) else text)
 
 
 def some_lines(text: str) -> str:
     """Stand for any selection of the lines of `text`. A listing of paths stays a listing."""
-    lines = (line if WILDCARD.search(line) else derived(line) for line in text.splitlines())
+    lines = (line if WILDCARD.search(line) else derived(line) for line in dict.fromkeys(text.splitlines()))
     return "".join(f"{line}\n" for line in dict.fromkeys(lines) if line)

@@ -2,6 +2,7 @@
 
 import os
 import re
+from itertools import islice
 from pathlib import Path
 
 from remit.core import limits
@@ -51,11 +52,21 @@ def remote_urls(root: str) -> dict[str, list[str]]:
     return urls
 
 
+def has_branch(root: str, name: str) -> bool:
+    """Whether a local branch has this name. git then prefers it to a file of the same name."""
+    common = _common_folder(root)
+    if ".." in name or not re.fullmatch(r"\w[\w./-]{0,200}", name, re.ASCII):
+        return False
+    return os.path.isfile(f"{common}/refs/heads/{name}") or f" refs/heads/{name}\n" in _text(f"{common}/packed-refs")
+
+
 def is_ignored(path: str) -> bool:
     """Whether the repository's top `.gitignore`, or the one beside the file, lists the file's name."""
     folder, name = os.path.split(path)
     lines = (line for place in {folder, git_root(folder) or folder} for line in _text(f"{place}/.gitignore").split())
-    return any(match_name(line.removeprefix("**/").lstrip("/"), name) for line in lines)
+    # Each line costs a compiled pattern. A file that is listed only further down counts as searched.
+    patterns = (line.removeprefix("**/").lstrip("/") for line in islice(lines, 2000) if len(line) < 100)
+    return any(match_name(pattern, name) for pattern in patterns)
 
 
 def _git_folder(root: str) -> str:

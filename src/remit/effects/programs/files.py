@@ -43,17 +43,17 @@ def copy(command: Command, _entry: Entry, parsed: Parsed) -> str:
         if is_tree and not os.path.isfile(command.path(source)):
             survey.make_folder(target, command.cwd)
         survey.copies[command.path(target)] = command.path(source)
-        for text in [content] if marks.DOWNLOADED in content else survey.contents.get(command.path(source), [])[:]:
+        for text in [content] if marks.DOWNLOADED in content else survey.written(command.path(source)):
             command.write(target, text)
     return ""
 
 
 def link(command: Command, _entry: Entry, parsed: Parsed) -> str:
     survey = command.survey
+    is_symbolic = parsed.has("-s --symbolic")
+    is_relative_to_link = is_symbolic and not parsed.has("-r --relative")
     for source, name in _pairs(command, parsed):
         path = command.path(name)
-        is_symbolic = parsed.has("-s --symbolic")
-        is_relative_to_link = is_symbolic and not parsed.has("-r --relative")
         target = survey.absolute(source, os.path.dirname(path) if is_relative_to_link else command.cwd)
         if survey.risk_of(Kind.READ, target, "/"):
             command.read(target)
@@ -66,8 +66,12 @@ def link(command: Command, _entry: Entry, parsed: Parsed) -> str:
 
 
 def tee(command: Command, _entry: Entry, parsed: Parsed) -> str:
+    appends = parsed.has("-a --append")
     for word in parsed.operands:
-        command.write(word, command.stdin or "")
+        if appends and word != "-":
+            command.survey.append(word, command.cwd, str(command.stdin or ""))
+        else:
+            command.write(word, str(command.stdin or ""))
     return command.stdin or ""
 
 
@@ -83,7 +87,9 @@ def tar(command: Command, entry: Entry, parsed: Parsed) -> str:
         # In the old style, the letters come first and their values follow in order.
         letters, *rest = command.arguments
         spelled = [
-            word for letter in letters for word in (f"-{letter}", *([rest.pop(0)] if rest and letter in "fCT" else []))
+            word
+            for letter in letters[:64]
+            for word in (f"-{letter}", *([rest.pop(0)] if rest and letter in "fCT" else []))
         ]
         parsed = entry.parse(spelled + rest)
     inside, _ = apply_options(command, entry, parsed)
@@ -102,10 +108,24 @@ def tar(command: Command, entry: Entry, parsed: Parsed) -> str:
     return content
 
 
+def compress(command: Command, _entry: Entry, parsed: Parsed) -> str:
+    """gzip and its like, which replace each file with one whose name gains or loses a suffix."""
+    outputs = parsed.values("-o")
+    for word in parsed.operands:
+        command.write(word)
+        if command.survey.is_downloaded(command.path(word)):
+            name = os.path.splitext(word)[0] + (".tar" if word.endswith(".tgz") else "")
+            command.write(outputs[-1] if outputs else name, marks.DOWNLOADED)
+    content = "" if parsed.operands else marks.derived(command.read("-"))
+    for word in outputs:
+        command.write(word, content)
+    return content
+
+
 def unzip(command: Command, _entry: Entry, parsed: Parsed) -> str:
     content = marks.derived(command.read((parsed.operands or ["-"])[0]))
-    if not parsed.has("-l -t -p -c -v -Z"):
-        _unpack(command, (parsed.values("-d") or ["."])[0], content)
+    if command.name != "unzip" or not parsed.has("-l -t -p -c -v -Z"):
+        _unpack(command, (parsed.values("-d -o" if command.name.startswith("7z") else "-d") or ["."])[0], content)
     return content
 
 
@@ -114,4 +134,4 @@ def _unpack(command: Command, folder: str, content: str) -> None:
     command.survey.make_folder(folder, command.cwd)
 
 
-HANDLERS = {handler.__name__: handler for handler in (copy, link, tee, dd, tar, unzip)}
+HANDLERS = {handler.__name__: handler for handler in (copy, link, tee, dd, tar, compress, unzip)}

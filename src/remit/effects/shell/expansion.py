@@ -4,11 +4,12 @@ import os
 import re
 from collections.abc import Callable
 
+from remit.core import limits
 from remit.effects import marks
-from remit.effects.network import is_secret_name
+from remit.effects.network import is_secret_name, secret_mark
 from remit.effects.shell import parameters
 from remit.effects.shell.braces import expand_braces
-from remit.effects.shell.state import State
+from remit.effects.shell.state import State, keys_variable
 from remit.effects.shell.syntax import (
     Arithmetic,
     Node,
@@ -28,6 +29,14 @@ _ASSIGNED_NUMBER = re.compile(r"\b([A-Za-z_]\w*+)\s*+(?:[-+*/%]?=(?!=)|\+\+|--)|
 _CODE_IN_SUBSCRIPT = re.compile(r"\w\[[^\]\n]{0,200}?(?:\$\(|`)")
 _EXPANDS = re.compile(r"[{~*?\[]")
 _TILDE = re.compile(r"([A-Za-z_]\w*=)?~([\w.+-]*)(?=/|$)")
+
+
+class UndecidedError(Exception):
+    """A subscript may select any of `values`. The command is to be judged with each in turn in `variable`."""
+
+    def __init__(self, variable: str, values: list[str]) -> None:
+        self.variable = variable
+        self.values = values
 
 
 class Expander:
@@ -54,7 +63,8 @@ class Expander:
         return "".join(" ".join(self._values(part)) for part in self._tilde(word))
 
     def check_subscripts(self, text: str) -> str:
-        if _CODE_IN_SUBSCRIPT.search(text):
+        self._survey.step(text.count("[") // 8)
+        if _CODE_IN_SUBSCRIPT.search(self._survey.scan(text)):
             self._survey.unknown("a subscript holds a command, which arithmetic would run")
         return text
 
@@ -71,6 +81,8 @@ class Expander:
             return (marks.PLAIN,)
         if built_in := {"HOME": scene.home, "PWD": state.cwd, "IFS": " \t\n"}.get(name):
             return (built_in,)
+        if name == "BASH_SOURCE":
+            return ()
         if name not in scene.environment:
             return None
         value = scene.environment[name]
@@ -80,7 +92,7 @@ class Expander:
         """Stand for a variable that is not known. The user's shell start-up files may still set it."""
         if is_secret_name(name) or name == "KUBECONFIG":
             self._survey.secret_variables.add(name)
-            return marks.SECRET
+            return secret_mark(name)
         return marks.UNKNOWN
 
     def _tilde(self, word: Word) -> Word:
@@ -100,7 +112,7 @@ class Expander:
         return [Text((found[1] or "") + folder, quoted=True), Text(rest, quoted=False), *word[1:]]
 
     def _split(self, word: Word) -> list[str]:
-        fields: list[str | None] = [None]
+        fields: list[list[str]] = [[]]
         for part in word:
             is_quoted = getattr(part, "quoted", True)
             values = self._values(part)
@@ -109,21 +121,22 @@ class Expander:
             self._survey.step(len(values))
             for at, value in enumerate(values):
                 if at:
-                    fields.append(None)
+                    fields.append([])
                 if value or is_quoted:
-                    fields[-1] = (fields[-1] or "") + (value if is_quoted else marks.from_glob(value))
-        return [field for field in fields if field is not None]
+                    fields[-1].append(value if is_quoted else marks.from_glob(value))
+        return ["".join(field) for field in fields if field]
 
     def _separate(self, text: str) -> list[str]:
-        separators = "".join(self.variable("IFS") or (" \t\n",))
-        if marks.MARK.search(separators):
+        separators = (self.variable("IFS") or (" \t\n",))[0]
+        if len(separators) > 64 or marks.MARK.search(separators):
             return [marks.derived(text)]
-        return re.split(f"[{re.escape(separators)}]", text) if separators else [text]
+        return re.split(f"[{re.escape(separators)}]", text, maxsplit=limits.SHELL_STEPS) if separators else [text]
 
     def _values(self, part: Part) -> list[str]:
+        if isinstance(part, Text):
+            return [self._survey.spend(part.value)]
+        self._survey.step()
         match part:
-            case Text():
-                return [self._survey.spend(part.value)]
             case Parameter():
                 return [self._survey.spend(value) for value in self._parameter(part)]
             case Substitution():
@@ -139,27 +152,42 @@ class Expander:
 
     def _arithmetic(self, expression: Word) -> str:
         text = self.check_subscripts(self.text(expression))
+        self._survey.step(len(text) // 64)
         for before, after in _ASSIGNED_NUMBER.findall(text):
-            self._survey.step()
+            self._survey.step(1 + self.state.size // 256)
             self.state = self.state.assign(before or after, marks.PLAIN)
         return text
 
     def _parameter(self, part: Parameter) -> list[str]:
         known = self.variable(part.name)
         values = list(known) if known is not None else [self._missing(part.name)]
+        self._survey.step(len(values) // 16 + sum(map(len, values)) // 1024)
         selector = part.name if part.index is None else self._arithmetic(part.index)
         if part.index is not None and selector not in ("@", "*"):
-            is_exact = selector.isdecimal() and len(selector) < 9 and not marks.MARK.search("".join(values))
-            values = values[int(selector) :][:1] if is_exact else [marks.some_lines("\n".join(values)).rstrip("\n")]
+            values = self._element(part, selector, values)
         elif selector not in ("@", "*"):
             values = values[:1]
-        if part.prefix == "!":
+        if part.prefix == "!" and part.index is not None and selector in ("@", "*"):
+            values = list(self.state.variables.get(keys_variable(part.name), (marks.PLAIN,)))
+        elif part.prefix == "!":
             values = self._indirect(values)
         if part.operator:
             values = self._operate(part, values, is_set=known is not None and bool(values), is_list=selector in "@*")
         if part.prefix == "#":
             return [marks.PLAIN]
         return values if selector == "@" else [" ".join(values)]
+
+    def _element(self, part: Parameter, selector: str, values: list[str]) -> list[str]:
+        if selector.isdecimal() and len(selector) < 9 and not marks.MARK.search("".join(values)):
+            return values[int(selector) :][:1]
+        # The same subscript, written twice in one command, selects the same element.
+        variable = self._survey.scan(f"element {part.name} {part.index}")
+        if variable in self.state.variables:
+            return list(self.state.variables[variable])
+        choices = list(dict.fromkeys(values))
+        if len(choices) > 1:
+            raise UndecidedError(variable, choices)
+        return choices
 
     def _indirect(self, names: list[str]) -> list[str]:
         name = "".join(names)
@@ -174,10 +202,10 @@ class Expander:
             )
             if operator == "@" and argument == "P":
                 self._survey.unknown("a value is expanded as a prompt, which can run commands")
-            self._survey.step(10 * len(values))
+            self._survey.step(sum(parameters.cost(value, argument) for value in values or [""]))
             if is_list and operator == ":":
                 return [marks.derived("".join(values)) or marks.UNKNOWN]
-            return [parameters.edit(value, operator, argument) for value in values or [""]]
+            return [self._survey.spend(parameters.edit(value, operator, argument)) for value in values or [""]]
         argument = self.text(part.argument)
         is_absent = not is_set or (operator[0] == ":" and not any(values))
         is_unsure = bool(marks.GAP.search("".join(values))) and part.name in self.state.variables
@@ -188,4 +216,4 @@ class Expander:
         if operator[-1] == "=":
             self.state = self.state.assign(part.name, self.check_subscripts(argument))
         # A secret may come from the user's start-up files, so a default does not make it safe.
-        return [argument + (marks.SECRET if marks.SECRET in values else "")]
+        return [argument + (marks.SECRET if marks.SECRET in "".join(values) else "")]
