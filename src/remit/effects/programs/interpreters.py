@@ -3,18 +3,24 @@
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from remit.core import limits
-from remit.core.effects import Risk
+from remit.core.effects import Kind, Place, Risk
 from remit.effects import marks
 from remit.effects.programs.catalogue import Entry
 from remit.effects.programs.command import Command
 from remit.effects.programs.options import Parsed
 from remit.effects.programs.roles import apply_options, apply_role
-from remit.effects.scripts import python, tokens
+from remit.effects.scripts import javascript, python, tokens
 
 _SHEBANG = re.compile(r"#![ \t]*(?:\S*/env[ \t]+)?(\S+)")
 _LANGUAGES = {"ruby": "ruby", "perl": "perl", "php": "php", "lua": "perl", "rscript": "perl", "osascript": "perl"}
+_FILES = r"((?:[\w./-]++[ \t]*+){1,16})"
+_PIPED_FILES = re.compile(rf"cat[ \t]++{_FILES}\|[^|<]*+|[^|<$`]*+<[ \t]*+{_FILES}")
+
+# Judges code, given the file that it is in and its arguments.
+_Read = Callable[[Command, str, str, list[str]], None]
 
 
 def run_file(command: Command, word: str) -> None:
@@ -22,7 +28,9 @@ def run_file(command: Command, word: str) -> None:
     for code in command.script(word):
         interpreter = _SHEBANG.match(code)
         default = "python" if word.endswith(".py") else "sh"
-        replace(command, stdin=code).run([interpreter[1] if interpreter else default, "-", *command.arguments])
+        # As in the shell, `_` names the file that is run.
+        inner = replace(command, stdin=code, variables={**command.variables, "_": (word,)})
+        inner.run([interpreter[1] if interpreter else default, "-", *command.arguments])
 
 
 def _sources(command: Command, inline: list[str], operands: list[str]) -> tuple[list[str], list[str]]:
@@ -48,19 +56,32 @@ def shell(command: Command, entry: Entry, _parsed: Parsed) -> str:
     return "".join(inner.shell(code, [command.name, *arguments]) for code in codes) or marks.LOCAL
 
 
-def _judge(
-    command: Command, codes: list[str], arguments: list[str], read: Callable[[Command, str, list[str]], None]
-) -> str:
+def _judge(command: Command, inline: list[str], operands: list[str], read: _Read) -> str:
+    codes, arguments = _sources(command, inline, operands)
+    is_piped = not inline and operands[:1] in ([], ["-"])
+    file = "-c" if inline else "".join(command.variables.get("_", "-")) if is_piped else operands[0]
     for code in codes:
-        if marks.DOWNLOADED in code and not marks.MARK.sub("", code).strip():
+        is_hidden = not marks.MARK.sub("", code).strip()
+        if is_hidden and marks.DOWNLOADED in code:
             command.flag(Risk.DOWNLOADED_CODE)
-        elif marks.GAP.search(code) and not marks.MARK.sub("", code).strip():
-            command.survey.unknown("the code to run is worked out as the command runs")
+        elif is_hidden and marks.GAP.search(code):
+            if not (is_piped and marks.gaps(code) == marks.LOCAL and _is_fed_project_files(command)):
+                command.survey.unknown("the code to run is worked out as the command runs")
         elif len(code) > limits.SCRIPT_CHARS:
             command.survey.unknown("the script is too long")
         else:
-            read(command, code, arguments)
+            read(replace(command, stdin=None) if is_piped else command, code, file, arguments)
     return marks.gaps(marks.LOCAL + (command.stdin or "")).replace(marks.SECRET, "")
+
+
+def _is_fed_project_files(command: Command) -> bool:
+    """`cat a.py | python` is `python a.py`. A mark does not tell a file from a program's output, but the text does."""
+    found = _PIPED_FILES.fullmatch(command.survey.source.strip())
+    paths = [command.path(word) for word in (found[1] or found[2]).split()] if found else []
+    return bool(paths) and all(
+        path not in command.survey.contents and command.survey.paths.place(Kind.READ, path) is Place.PROJECT
+        for path in paths
+    )
 
 
 def python_runtime(command: Command, entry: Entry, _parsed: Parsed) -> str:
@@ -76,7 +97,7 @@ def python_runtime(command: Command, entry: Entry, _parsed: Parsed) -> str:
         command.run([operands[0].rpartition("/")[2], *operands[1:]])
     if parsed.has("-V --version -h --help", exactly=True):
         return marks.PLAIN
-    return _judge(command, *_sources(command, parsed.values("-c"), operands), python.judge)
+    return _judge(command, parsed.values("-c"), operands, python.judge)
 
 
 def runtime(command: Command, entry: Entry, parsed: Parsed) -> str:
@@ -91,11 +112,16 @@ def runtime(command: Command, entry: Entry, parsed: Parsed) -> str:
         inline = parsed.operands[:1]
     if parsed.operands[:1] and "://" in parsed.operands[0] and not inline:
         command.flag(Risk.DOWNLOADED_CODE)
-    codes, arguments = _sources(command, inline, parsed.operands)
+    arguments = parsed.operands if inline else parsed.operands[1:]
     content = ""
     for file in arguments if is_in_place or (language in ("perl", "ruby") and parsed.has("-n -p")) else ():
         command.write(file) if is_in_place else (content := command.read(file))
-    return content + _judge(command, codes, arguments, lambda *given: tokens.judge(language, *given))
+    read = javascript.judge if language == "javascript" else partial(_read_roughly, language)
+    return content + _judge(command, inline, parsed.operands, read)
+
+
+def _read_roughly(language: str, command: Command, code: str, _file: str, arguments: list[str]) -> None:
+    tokens.judge(language, command, code, arguments)
 
 
 HANDLERS = {"shell": shell, "python": python_runtime, "runtime": runtime}

@@ -2,19 +2,46 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache
 
 from remit.core.data import shipped
 from remit.core.effects import Risk
 from remit.effects import marks
 from remit.effects.network import is_secret_name
-from remit.effects.programs import queries
 from remit.effects.programs.command import Command
 from remit.effects.programs.web import fetch
+from remit.effects.scripts import strings
+from remit.effects.scripts.connections import Connections
+from remit.effects.scripts.values import (
+    NOTHING,
+    SOME_NUMBER,
+    Function,
+    Items,
+    Keywords,
+    Table,
+    Thing,
+    Value,
+    Values,
+    options,
+    some,
+)
 
-# A string with marks, or a list of them.
-Value = str | list[str]
+# A variable that the agent does not have. The user's start-up files may still set it.
+UNSET = Thing("unset")
+
+_NOWHERE = Thing("")
+_HOME = re.compile(r"(?:~|\$HOME|\$\{HOME\})(?=/|$)")
+# Keywords that stand for a leading argument, in the order of those arguments.
+_LEADING = (
+    "file", "path", "filename", "filenames", "fname", "filepath_or_buffer", "path_or_buf", "dotenv_path", "Filename",
+    "database", "args", "cmd", "command", "sql", "statement", "src", "dst", "target", "",
+)  # fmt: skip
+_OF_A_PATH = (
+    "expand", "absolute", "parent", "name", "split", "extension", "relative", "unique",
+    "names", "children", "tree", "glob", "walk",
+)  # fmt: skip
 
 
 @cache
@@ -24,114 +51,214 @@ def _actions(language: str) -> dict[str, str]:
 
 
 def action_of(language: str, name: str) -> str | None:
-    """Look up a dotted name by its longest known ending."""
-    actions, parts = _actions(language), name.split(".")[-4:]
-    return next(filter(None, (actions.get(".".join(parts[at:])) for at in range(len(parts)))), None)
+    """Look up a dotted name by its longest known ending, or else by its two ends."""
+    actions, parts = _actions(language), name.lstrip(".").split(".")
+    endings = (".".join(parts[-count:]) for count in (3, 2, 1))
+    return next(filter(None, map(actions.get, (*endings, f"{parts[0]}.*.{parts[-1]}"))), None)
 
 
 def method_action(language: str, method: str) -> str | None:
     return _actions(language).get(f".{method}")
 
 
-def choices(value: Value) -> list[str]:
-    return [value] if isinstance(value, str) else value
-
-
-def text(value: Value) -> str:
-    """A list used as one string may be any of its items."""
-    return value if isinstance(value, str) else value[0] if len(value) == 1 else marks.derived("".join(value))
-
-
-def join(*pieces: str) -> str:
-    path = os.path.join(*pieces or ["."])
-    return path if not marks.GAP.match(pieces[-1] if pieces else "") else marks.gaps(path)
-
-
 class Library:
     """Carries out actions for one script. `evaluate` judges more code in the same language."""
 
-    def __init__(self, command: Command, evaluate: Callable[[str], None]) -> None:
+    def __init__(self, command: Command, evaluate: Callable[[str], object]) -> None:
         self.command = command
+        self.values = Values(command.survey)
+        # The variables that the script itself sets.
+        self.environment: dict[str, Value] = {}
+        self._connections = Connections(self.values)
         self._evaluate = evaluate
 
-    def variable(self, name: str) -> str:
+    def variable(self, name: str) -> Value:
         survey = self.command.survey
+        if name in self.environment:
+            return self.environment[name]
         if name in self.command.variables:
             return "".join(self.command.variables[name])
         if is_secret_name(name):
             survey.secret_variables.add(name)
             return marks.SECRET
-        return survey.scene.home if name == "HOME" else survey.scene.environment.get(name) or marks.UNKNOWN
+        if built_in := {"HOME": survey.scene.home, "PWD": self.command.cwd}.get(name):
+            return built_in
+        if name in survey.scene.environment or marks.MARK.search(name):
+            return survey.scene.environment.get(name) or marks.UNKNOWN
+        return UNSET
 
-    def call(self, action: str, arguments: list[Value], keywords: dict[str, Value]) -> Value:
-        self.command.survey.step()
-        first, second = [*arguments, *keywords.values(), marks.UNKNOWN, ""][:2] if arguments or keywords else ("", "")
-        if (value := self._value(action, arguments, first, text(second))) is not None:
-            return value
-        if action in ("get", "send", "connect", "download"):
-            return self._request(action, first, [*arguments[1:], *keywords.values()], keywords)
+    def call(self, action: str, arguments: Sequence[Value], keywords: Keywords, through: Thing = _NOWHERE) -> Value:
+        self.command.survey.step(2)
+        given = [*arguments, *(keywords[name] for name in _LEADING if name in keywords)]
+        if action in ("get", "send", "request", "download", "body"):
+            return self._request(action, through, arguments, keywords)
         if action in ("shell", "spawn"):
-            return self._run(action, arguments or [first], keywords)
-        if action == "open":
-            mode = text(keywords.get("mode", arguments[1] if len(arguments) > 1 else "r"))
-            action = "write" if re.search(r"[wax+>]", mode) else "read"
-        return "".join(self._act(action, self._home(path), self._home(text(second))) for path in choices(first))
+            return self._run(action, given, keywords)
+        if action == "print":
+            if marks.SECRET in self.values.gaps(*arguments):
+                self.command.survey.run(self.command.survey.source, Risk.CREDENTIAL)
+            return NOTHING
+        result = self._value(action, given, keywords)
+        if result is None:
+            result = self._remote(action, through, given, keywords)
+        return self._on_files(action, through, given, keywords) if result is None else result
 
-    def _home(self, path: str) -> str:
-        """Scripts nearly always expand these before use, so they are taken as expanded."""
-        return re.sub(r"^(?:~|\$HOME|\$\{HOME\})(?=/|$)", lambda _: self.command.survey.scene.home, path)
+    def _paths(self, value: Value) -> list[str]:
+        """Scripts nearly always expand the home folder before use, so it is taken as expanded."""
+        home = self.command.survey.scene.home
+        return [home + path[at.end() :] if (at := _HOME.match(path)) else path for path in self.values.texts(value)]
 
-    def _value(self, action: str, arguments: list[Value], first: Value, second: str) -> Value | None:
+    def _value(self, action: str, given: list[Value], keywords: Keywords) -> Value | None:
         """Actions with no effect, whose result may become a path."""
+        values, first = self.values, given[0] if given else ""
         match action:
             case "same":
-                return self._home(first) if isinstance(first, str) else first
-            case "join" if isinstance(first, list):
-                return [join(path, *map(text, arguments[1:])) for path in first]
-            case "join":
-                return join(*(self._home(text(piece)) for piece in arguments))
+                return first
+            case "join" | "append":
+                rows = values.combinations([values.either(self._paths(piece)) for piece in given])
+                if action == "append":
+                    rows = [[*row[:1], *(piece.lstrip("/") for piece in row[1:])] for row in rows]
+                return values.either([self.command.survey.spend(strings.join(*row)) for row in rows])
+            case "getenv":
+                found = [self.variable(name) for name in values.texts(first)]
+                default = given[1] if len(given) > 1 else keywords.get("default", UNSET)
+                return values.either([default if value is UNSET else value for value in found])
+            case "decode":
+                return marks.gaps(values.gaps(first).replace(marks.UNKNOWN, "") + marks.OBSCURED)
+            case "buffer":
+                return self._value("decode", given, {}) if len(given) > 1 else first
+            case "temporary" | "descriptor":
+                path = values.joined([keywords.get("dir", "/tmp"), marks.PLAIN], "/")
+                stream = Thing("Temporary", values.text(path), address=values.text(path))
+                return Items([stream, path]) if action == "descriptor" else stream
+            case "substitute" if len(given) > 2:
+                return values.each(lambda *three: strings.substituted(*map(values.text, three)), given[2], *given[:2])
+            case "plain":
+                return marks.PLAIN + values.gaps(*given).replace(marks.UNKNOWN, "").replace(marks.LOCAL, "")
+            case "home" | "cwd" | "tmp" | "number":
+                fixed = {"home": self.command.survey.scene.home, "cwd": self.command.cwd, "tmp": "/tmp"}
+                return fixed.get(action, SOME_NUMBER)
+        if action not in _OF_A_PATH:
+            return None
+        second = values.text(given[1]) if len(given) > 1 else ""
+        return values.either([self._of_a_path(action, path, second) for path in self._paths(first)])
+
+    def _of_a_path(self, action: str, path: str, second: str) -> Value:
+        self.command.survey.step((len(path) + len(second)) // 32)
+        match action:
+            case "absolute":
+                return self.command.path(path)
             case "parent":
-                return marks.gaps(text(first)) or os.path.dirname(text(first)) or "."
+                return strings.parent(path)
+            case "name":
+                return strings.last_name(path).removesuffix(second)
+            case "split":
+                return Items([strings.parent(path), strings.last_name(path)])
+            case "extension":
+                return Items([path, marks.PLAIN] if marks.GAP.search(path) else [*os.path.splitext(path)])
+            case "relative":
+                return strings.relative(path, second or ".")
+            case "unique":
+                return path + marks.PLAIN
+            case "names":
+                return some(marks.PLAIN)
+            case "tree":
+                return some(Items([strings.join(path, marks.BELOW), some(marks.PLAIN), some(marks.PLAIN)]))
             case "glob" | "walk":
                 below = [marks.BELOW] if action == "walk" else []
-                rest = [marks.from_glob(second)] if second and len(arguments) > 1 else []
-                pattern = marks.from_glob(self._home(text(first)))
-                is_bare = not rest and not marks.WILDCARD.search(pattern)
-                return join(pattern, *below, *rest, *([marks.PLAIN] if is_bare else []))
-            case "getenv":
-                return self.variable(text(first))
-        return {
-            "home": self.command.survey.scene.home,
-            "cwd": self.command.cwd,
-            "temporary": f"/tmp/{marks.PLAIN}",
-            "name": marks.PLAIN,
-            "decode": marks.gaps(text(first) + marks.OBSCURED),
-        }.get(action)
+                pattern = strings.join(marks.from_glob(path), *below, *([marks.from_glob(second)] if second else []))
+                return some(pattern)
+            case "children":
+                return some(strings.join(path, marks.PLAIN))
+        return path
 
-    def _act(self, action: str, first: str, second: str) -> str:
-        command = self.command
+    def _remote(self, action: str, through: Thing, given: list[Value], keywords: Keywords) -> Value | None:
+        """Actions on other machines and on databases."""
+        command, values = self.command, self.values
+        is_scratch = through.is_scratch or any(isinstance(value, Thing) and value.is_scratch for value in given)
         match action:
-            case "read":
-                return fetch(command, [first], "", has_body=False) if "://" in first else command.read(first)
+            case "client":
+                settings = given[0].entries if given and isinstance(given[0], Table) else keywords
+                base = values.text(settings.get("base_url", settings.get("baseURL", "")))
+                return Thing("HttpClient", values.gaps(*settings.values()), address=base)
+            case "socket":
+                return self._connections.socket(command, given)
+            case "connect" if len(given) > 1 and isinstance(given[1], Items):
+                # A socket takes a host and a port; other things called `connect` take neither.
+                return self._connections.socket(command, given[1:])
+            case "upload":
+                fetch(command, [through.address or marks.UNKNOWN], "", has_body=True)
+            case "database":
+                return self._connections.database(command, through.name, values.text(given[0]) if given else "")
+            case "query" if len(given) > 1 and not is_scratch:
+                self._connections.query(command, given[1])
+            case "destroy" if not is_scratch:
+                command.survey.run(command.survey.source, Risk.DESTROY)
+            case "unpickle" if marks.DOWNLOADED in values.gaps(*given):
+                command.flag(Risk.DOWNLOADED_CODE)
+            case "connect" | "query" | "destroy" | "unpickle" | "substitute" | "opaque":
+                pass
+            case _:
+                return None
+        return replace(through, text=values.gaps(through, *given), receiver=None, is_scratch=is_scratch)
+
+    def _on_files(self, action: str, through: Thing, given: list[Value], keywords: Keywords) -> Value:
+        values = self.values
+        if action in ("export", "save", "archive"):
+            return self._export(action, given, keywords)
+        default = ".env" if action == "dotenv" else marks.UNKNOWN
+        first, second = given[0] if given else default, given[1] if len(given) > 1 else ""
+        if action == "evaluate":
+            for code in values.texts(first):
+                self._code(code)
+            return marks.UNKNOWN
+        if action == "pour":
+            self.command.write(through.address or "-", _if_downloaded(values.gaps(*given)))
+            return NOTHING
+        is_stream = action == "open"
+        if is_stream:
+            modes = values.texts(keywords.get("mode", second or "r"))
+            is_writing = any(re.search(r"[wax+>]", mode.partition(":")[0]) or marks.GAP.search(mode) for mode in modes)
+            action, second = "write" if is_writing else "read", ""
+        # A file that is already open was judged then.
+        targets = [option for option in options(first) if not (isinstance(option, Thing) and option.name == "File")]
+        named = [item for target in targets for item in (target.items if isinstance(target, Items) else [target])]
+        paths = [path for item in named for path in self._paths(item)]
+        content = "".join(dict.fromkeys(self._on_file(action, path, second) for path in paths)) or values.gaps(first)
+        if is_stream:
+            return Thing("File", content, address=paths[0] if paths and action == "write" else "")
+        return Thing(through.name, content) if action == "load" else content
+
+    def _on_file(self, action: str, path: str, second: Value) -> str:
+        command = self.command
+        command.survey.step()
+        match action:
+            case "read" | "load" | "dotenv":
+                return fetch(command, [path], "", has_body=False) if "://" in path else command.read(path)
             case "write":
-                command.write(first, marks.DOWNLOADED if marks.DOWNLOADED in second else "")
-            case "export":
-                command.write(second)
+                command.write(path, _if_downloaded(self.values.gaps(second)))
             case "delete":
-                command.delete(first)
+                command.delete(path)
             case "copy" | "move":
-                command.run(["cp" if action == "copy" else "mv", "-r", "--", first, second])
+                for target in self._paths(second):
+                    command.run(["cp" if action == "copy" else "mv", "-r", "--", path, target])
             case "chdir":
-                self.command = command.within(first)
-            case "query" if queries.is_destructive(second) and "sqlite3" not in command.survey.source:
-                command.survey.run(command.survey.source, Risk.DESTROY)
-            case "destroy":
-                command.survey.run(command.survey.source, Risk.DESTROY)
-            case "print" if marks.SECRET in first + second:
-                command.survey.run(command.survey.source, Risk.CREDENTIAL)
-            case "evaluate":
-                self._code(first)
+                self.command = command.within(path)
         return marks.UNKNOWN
+
+    def _export(self, action: str, given: list[Value], keywords: Keywords) -> Value:
+        """Calls that may be given a path to write, or else a stream or nothing."""
+        if action == "archive":
+            for folder in self._paths(given[2] if len(given) > 2 else keywords.get("root_dir", ".")):
+                self.command.read(folder, tree=True)
+        # Many things are called `save`, so only a path that is spelled out counts.
+        for value in {"export": given[1:2], "save": given[1:3], "archive": given[:1]}[action]:
+            if isinstance(value, Thing) and value.name.endswith(("File", "IO", "stdout", "Writer")):
+                continue
+            for path in self._paths(value):
+                if action != "save" or not marks.GAP.search(path):
+                    self.command.write(path)
+        return self.values.gaps(*given)
 
     def _code(self, code: str) -> None:
         if marks.DOWNLOADED in code:
@@ -141,31 +268,40 @@ class Library:
         elif marks.gaps(code) != marks.LOCAL:
             self.command.survey.unknown("the code to run is worked out as the script runs")
 
-    def _run(self, action: str, arguments: list[Value], keywords: dict[str, Value]) -> str:
-        command = self.command.within(self._home(text(keywords.get("cwd", "."))))
-        if action == "shell" or (len(arguments) == 1 and isinstance(arguments[0], str)):
-            return "".join(map(command.shell, choices(arguments[0])))
-        argv = [word for argument in arguments for word in choices(argument)]
-        # `os.execvp` names the program twice.
-        return command.run(argv[1:] if argv[:1] == argv[1:2] else argv)
+    def _run(self, action: str, given: list[Value], keywords: Keywords) -> Value:
+        values, settings = self.values, dict(keywords)
+        for table in [value for value in given if isinstance(value, Table)]:
+            settings |= {name: table.entries[name] for name in ("cwd", "input", "shell") if name in table.entries}
+        words = [value for value in given if not isinstance(value, Table | Function)] or [marks.UNKNOWN]
+        stdin = values.text(settings["input"]) if "input" in settings else self.command.stdin
+        outputs = []
+        for folder in self._paths(settings.get("cwd", ".")):
+            command = replace(self.command.within(folder), stdin=stdin)
+            for first in options(words[0]):
+                if action == "shell" or (len(words) == 1 and not isinstance(first, Items)):
+                    code = values.text(first)
+                    command.survey.step(4 + len(code) // 16)
+                    outputs.append(command.shell(code))
+                    continue
+                flat = [
+                    item for word in (first, *words[1:]) for item in (word.items if isinstance(word, Items) else [word])
+                ]
+                for argv in values.combinations(flat):
+                    # `os.execvp` names the program twice.
+                    outputs.append(command.run(argv[1:] if argv[:1] == argv[1:2] else argv))
+        return values.either(outputs)
 
-    def _request(self, action: str, first: Value, rest: list[Value], keywords: dict[str, Value]) -> str:
-        if action == "connect":
-            # A socket takes a host and a port; other things called `connect` take neither.
-            if not (rest and isinstance(rest[0], list) and rest[0]):
-                return marks.UNKNOWN
-            first, rest = rest[0][0], [marks.LOCAL]
-        carried = "".join(word for value in rest for word in choices(value))
-        if text(first).upper() in ("GET", "POST", "PUT", "PATCH", "DELETE") and rest:
-            first = rest[0]
-        if marks.gaps(text(first)) == marks.DOWNLOADED == text(first) or text(first) == marks.LOCAL:
-            return first if isinstance(first, str) else marks.DOWNLOADED
-        has_body = (
-            action in ("send", "connect") or "data" in keywords or bool(re.search("POST|PUT|PATCH|DELETE", carried))
-        )
-        answer = fetch(
-            self.command, choices(first)[:1] if action == "send" else choices(first), carried, has_body=has_body
-        )
-        if action == "download" and rest:
-            self.command.write(self._home(text(rest[0])), answer)
+    def _request(self, action: str, through: Thing, arguments: Sequence[Value], keywords: Keywords) -> Value:
+        if action == "body":
+            if all(isinstance(argument, Function) for argument in arguments):
+                return through
+            arguments = [through.address, *arguments]
+        answer = self._connections.request(self.command, action, through, arguments, keywords)
+        if action == "download":
+            for path in self._paths(arguments[1] if len(arguments) > 1 else keywords.get("filename", "-")):
+                self.command.write(path, answer.text)
         return answer
+
+
+def _if_downloaded(content: str) -> str:
+    return marks.DOWNLOADED if marks.DOWNLOADED in content else ""
