@@ -15,6 +15,8 @@ class Branches:
         self._values = values
         # For each open branch, what it has overwritten.
         self._journals: list[dict[_Slot, tuple[_Place, Value | None]]] = []
+        # Every assignment of the innermost `try`.
+        self._history: list[tuple[_Place, str, Value]] | None = None
 
     @property
     def is_certain(self) -> bool:
@@ -23,7 +25,26 @@ class Branches:
     def store(self, place: _Place, key: str, value: Value) -> None:
         if self._journals:
             self._journals[-1].setdefault((id(place), key), (place, place.get(key)))
+        if self._history is not None:
+            self._history.append((place, key, value))
         place[key] = value
+
+    def attempt(self, body: Callable[[], object], handlers: Callable[[], object]) -> None:
+        """Follow a `try`. Its handlers may start after any of the body's assignments."""
+        history: list[tuple[_Place, str, Value]] = []
+
+        def watched() -> None:
+            outer, self._history = self._history, history
+            body()
+            self._history = outer
+
+        def interrupted() -> None:
+            self._values.survey.step(len(history) // 2)
+            for place, key, value in history:
+                self.store(place, key, self._values.either([value, place.get(key, value)]))
+            handlers()
+
+        self.one_of([watched, interrupted])
 
     def maybe(self, branch: Callable[[], _Result]) -> _Result:
         results: list[_Result] = []

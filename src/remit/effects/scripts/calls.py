@@ -9,7 +9,6 @@ from functools import partial
 from remit.core.effects import Risk
 from remit.effects import marks
 from remit.effects.programs.command import Command
-from remit.effects.scripts.branches import Branches
 from remit.effects.scripts.containers import Containers
 from remit.effects.scripts.library import Library, action_of, method_action
 from remit.effects.scripts.strings import Strings
@@ -19,6 +18,7 @@ from remit.effects.scripts.values import (
     Function,
     Items,
     Keywords,
+    Number,
     Table,
     Thing,
     Value,
@@ -29,6 +29,8 @@ _ENVIRONMENTS = ("os.environ", "process.env")
 _SAME_MODULE = re.compile(r"^node:|/promises$|(?<=^fs)-extra$|^graceful-(?=fs$)")
 _MODE = re.compile(r"[rwax][bt+]{0,2}")
 _OWN_CREDENTIAL = re.compile(r"(?:\w{0,32}_)?(?:key|token|password|secret)")
+_NOT_PATHS = (Table, Function, Items, Number)
+_INDIRECT = ("call", "apply", "bind")
 _PER_ITEM = ("map", "imap", "imap_unordered", "starmap", "flatMap", "forEach", "filter", "find", "some", "every")
 # What is worth following when a library function is itself an argument, as in `pool.submit(os.remove, path)`.
 _HANDED_ON = ("delete", "copy", "move", "shell", "spawn", "send", "evaluate")
@@ -40,7 +42,7 @@ class Calls(ABC):
         self.survey = command.survey
         self.library = Library(command, self.script)
         self.values = self.library.values
-        self.branches = Branches(self.values)
+        self.branches = self.library.branches
         self.containers = Containers(self.values, self.branches)
         self.strings = Strings(self.values)
         # Every name that was looked up. A function with none of these cannot have been called.
@@ -99,7 +101,7 @@ class Calls(ABC):
         if name in ("name", "stem", "suffix", "length", "status", "status_code"):
             return self.strings.attribute(self.values.text(owner), name) or marks.PLAIN
         # Only the ends of a long chain say what it is.
-        parts = [*owner.name.split("."), name]
+        parts = [*owner.name.split("."), "?" if marks.MARK.search(name) else name]
         found = self.named(".".join(parts if len(parts) < 5 else [parts[0], *parts[-3:]]))
         is_new = isinstance(found, Thing) and found == Thing(found.name)
         return replace(owner, name=found.name) if isinstance(found, Thing) and is_new else found
@@ -111,8 +113,10 @@ class Calls(ABC):
                 return self.containers.item(owner, key)
             case Thing(name) if name in _ENVIRONMENTS:
                 return self.library.variable(key)
-            case Thing() if self.language == "javascript" and key.isidentifier():
-                return self.attribute(owner, key)
+            case Thing("sys.modules"):
+                return self.module(key)
+            case Thing(name) if self.language == "javascript" or name.endswith(".__dict__"):
+                return self.attribute(replace(owner, name=name.removesuffix(".__dict__")), key)
             case Thing():
                 return replace(owner, text=self.values.gaps(owner))
         return marks.derived(self.values.text(owner)) or marks.UNKNOWN
@@ -150,9 +154,13 @@ class Calls(ABC):
             return self.containers.method(owner, method, arguments, keywords)
         if isinstance(owner, str):
             return self.strings.call(self.survey.spend(owner), method, arguments, keywords)
-        if method in ("call", "bind"):
-            return self.call(owner, arguments[1:], {}) if method == "call" else owner
-        return None
+        return self._indirect(owner, method, arguments) if method in _INDIRECT else None
+
+    def _indirect(self, function: Value, method: str, arguments: Sequence[Value]) -> Value:
+        if method == "bind" and len(arguments) < 2:
+            return function
+        is_listed = method == "apply" and len(arguments) > 1
+        return self.call(function, self.values.elements(arguments[1]).items if is_listed else arguments[1:], {})
 
     def _per_item(self, method: str, function: Value, source: Value) -> Value:
         items, results = self.values.elements(source).items, some()
@@ -195,6 +203,8 @@ class Calls(ABC):
         match action:
             case "import":
                 return self.values.either([self.module(name) for name in self.values.texts(first)])
+            case "loader":
+                return Thing("require")
             case "attribute" if len(arguments) > 1:
                 self.mentioned.add("getattr")
                 return self.values.either([self.attribute(first, name) for name in self.values.texts(arguments[1])])
@@ -228,8 +238,12 @@ class Calls(ABC):
         )
         if method in _PER_ITEM and len(arguments) > 1 and self.language == "python":
             return self._per_item(method, arguments[0], arguments[1])
+        if method == "partial" and len(arguments) == 1:
+            return arguments[0]
+        owner = callee.receiver or replace(callee, name=callee.name.rpartition(".")[0])
+        if method in _INDIRECT and self.language == "javascript":
+            return self._indirect(owner, method, arguments)
         if method in ("then", "pipe") and arguments:
-            owner = callee.receiver or replace(callee, name=callee.name.rpartition(".")[0])
             return self.call(arguments[0], [owner], {}) if method == "then" else self._pipe(owner, arguments[0])
         for at, function in enumerate((*arguments, *kept)):
             if not isinstance(function, Function | Thing):
@@ -251,4 +265,4 @@ def _fits(method: str, arguments: Sequence[Value], keywords: Keywords) -> bool:
     if method not in ("rename", "replace"):
         return True
     given = [*arguments, *keywords.values()]
-    return len(given) == 1 and set(keywords) <= {"target"} and not isinstance(given[0], Table | Function | Items)
+    return len(given) == 1 and set(keywords) <= {"target"} and not isinstance(given[0], _NOT_PATHS)

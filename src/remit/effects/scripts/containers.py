@@ -141,10 +141,7 @@ class Containers:
             case "slice":
                 return self.sliced(owner, *[*arguments, None, None][:2])
             case "concat" | "flat":
-                parts = [owner, *arguments] if name == "concat" else owner.items
-                return some(
-                    *(i for part in parts for i in (elements(part).items if isinstance(part, Items) else [part]))
-                )
+                return some(*self._values.flat([owner, *arguments] if name == "concat" else owner.items))
             case "entries":
                 return self.function("enumerate", [owner], {})
             case "join":

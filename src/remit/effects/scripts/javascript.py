@@ -32,11 +32,19 @@ def judge(command: Command, code: str, file: str, arguments: list[str]) -> None:
 
 def _parse(command: Command, arguments: list[str], code: str) -> list[ast.stmt] | None:
     try:
-        return _Parser(tokenise(command.survey, code)).statements("")
+        parser = _Parser(tokenise(command.survey, code))
+    except UnreadableError:
+        command.survey.unknown("the JavaScript code could not be parsed")
+        return None
+    try:
+        statements = parser.statements("")
     except UnreadableError:
         # It may use more of TypeScript than is known here.
         tokens.judge("javascript", command, code, arguments)
         return None
+    if {"-p", "-pe", "--print"} & set(command.arguments[:4]) and isinstance(last := [None, *statements][-1], ast.Expr):
+        last.value = ast.Call(ast.Attribute(ast.Name("console"), "log"), [last.value], [])
+    return statements
 
 
 class _Parser(ExpressionParser):

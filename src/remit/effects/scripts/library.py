@@ -12,7 +12,8 @@ from remit.effects import marks
 from remit.effects.network import is_secret_name
 from remit.effects.programs.command import Command
 from remit.effects.programs.web import fetch
-from remit.effects.scripts import strings
+from remit.effects.scripts import processes, strings
+from remit.effects.scripts.branches import Branches
 from remit.effects.scripts.connections import Connections
 from remit.effects.scripts.values import (
     NOTHING,
@@ -24,7 +25,6 @@ from remit.effects.scripts.values import (
     Thing,
     Value,
     Values,
-    options,
     some,
 )
 
@@ -39,7 +39,7 @@ _LEADING = (
     "database", "args", "cmd", "command", "sql", "statement", "src", "dst", "target", "",
 )  # fmt: skip
 _OF_A_PATH = (
-    "expand", "absolute", "parent", "name", "split", "extension", "relative", "unique",
+    "expand", "absolute", "chdir", "address", "parent", "name", "split", "extension", "relative", "unique",
     "names", "children", "tree", "glob", "walk",
 )  # fmt: skip
 
@@ -69,6 +69,9 @@ class Library:
         self.values = Values(command.survey)
         # The variables that the script itself sets.
         self.environment: dict[str, Value] = {}
+        self.branches = Branches(self.values)
+        # Kept like a variable, since a branch may change it.
+        self._folder: dict[str, Value] = {"cwd": command.cwd}
         self._connections = Connections(self.values)
         self._evaluate = evaluate
 
@@ -88,12 +91,24 @@ class Library:
         return UNSET
 
     def call(self, action: str, arguments: Sequence[Value], keywords: Keywords, through: Thing = _NOWHERE) -> Value:
+        """Carry out an action in each folder that the script may be in."""
+        results = []
+        for folder in self.values.texts(self._folder["cwd"]):
+            if folder != self.command.cwd:
+                self.command = replace(self.command, cwd=folder)
+            results.append(self._call(action, arguments, keywords, through))
+        result = self.values.either(results)
+        if action == "chdir":
+            self.branches.store(self._folder, "cwd", result)
+        return result
+
+    def _call(self, action: str, arguments: Sequence[Value], keywords: Keywords, through: Thing) -> Value:
         self.command.survey.step(2)
         given = [*arguments, *(keywords[name] for name in _LEADING if name in keywords)]
         if action in ("get", "send", "request", "download", "body"):
             return self._request(action, through, arguments, keywords)
         if action in ("shell", "spawn"):
-            return self._run(action, given, keywords)
+            return processes.run(self.command, given, keywords, self._paths, is_shell=action == "shell")
         if action == "print":
             if marks.SECRET in self.values.gaps(*arguments):
                 self.command.survey.run(self.command.survey.source, Risk.CREDENTIAL)
@@ -146,7 +161,7 @@ class Library:
     def _of_a_path(self, action: str, path: str, second: str) -> Value:
         self.command.survey.step((len(path) + len(second)) // 32)
         match action:
-            case "absolute":
+            case "absolute" | "chdir":
                 return self.command.path(path)
             case "parent":
                 return strings.parent(path)
@@ -158,6 +173,8 @@ class Library:
                 return Items([path, marks.PLAIN] if marks.GAP.search(path) else [*os.path.splitext(path)])
             case "relative":
                 return strings.relative(path, second or ".")
+            case "address" if second and "://" not in path:
+                return strings.address(path, second)
             case "unique":
                 return path + marks.PLAIN
             case "names":
@@ -208,21 +225,20 @@ class Library:
             return self._export(action, given, keywords)
         default = ".env" if action == "dotenv" else marks.UNKNOWN
         first, second = given[0] if given else default, given[1] if len(given) > 1 else ""
-        if action == "evaluate":
-            for code in values.texts(first):
+        if action in ("evaluate", "hidden"):
+            for code in values.texts(first if action == "evaluate" else marks.UNKNOWN):
                 self._code(code)
             return marks.UNKNOWN
         if action == "pour":
             self.command.write(through.address or "-", _if_downloaded(values.gaps(*given)))
             return NOTHING
-        is_stream = action == "open"
+        is_stream = action in ("open", "stream")
         if is_stream:
-            modes = values.texts(keywords.get("mode", second or "r"))
+            modes = values.texts(keywords.get("mode", second or "r") if action == "open" else "w")
             is_writing = any(re.search(r"[wax+>]", mode.partition(":")[0]) or marks.GAP.search(mode) for mode in modes)
             action, second = "write" if is_writing else "read", ""
         # A file that is already open was judged then.
-        targets = [option for option in options(first) if not (isinstance(option, Thing) and option.name == "File")]
-        named = [item for target in targets for item in (target.items if isinstance(target, Items) else [target])]
+        named = [item for item in values.flat([first]) if not (isinstance(item, Thing) and item.name == "File")]
         paths = [path for item in named for path in self._paths(item)]
         content = "".join(dict.fromkeys(self._on_file(action, path, second) for path in paths)) or values.gaps(first)
         if is_stream:
@@ -242,8 +258,6 @@ class Library:
             case "copy" | "move":
                 for target in self._paths(second):
                     command.run(["cp" if action == "copy" else "mv", "-r", "--", path, target])
-            case "chdir":
-                self.command = command.within(path)
         return marks.UNKNOWN
 
     def _export(self, action: str, given: list[Value], keywords: Keywords) -> Value:
@@ -267,29 +281,6 @@ class Library:
             self._evaluate(code)
         elif marks.gaps(code) != marks.LOCAL:
             self.command.survey.unknown("the code to run is worked out as the script runs")
-
-    def _run(self, action: str, given: list[Value], keywords: Keywords) -> Value:
-        values, settings = self.values, dict(keywords)
-        for table in [value for value in given if isinstance(value, Table)]:
-            settings |= {name: table.entries[name] for name in ("cwd", "input", "shell") if name in table.entries}
-        words = [value for value in given if not isinstance(value, Table | Function)] or [marks.UNKNOWN]
-        stdin = values.text(settings["input"]) if "input" in settings else self.command.stdin
-        outputs = []
-        for folder in self._paths(settings.get("cwd", ".")):
-            command = replace(self.command.within(folder), stdin=stdin)
-            for first in options(words[0]):
-                if action == "shell" or (len(words) == 1 and not isinstance(first, Items)):
-                    code = values.text(first)
-                    command.survey.step(4 + len(code) // 16)
-                    outputs.append(command.shell(code))
-                    continue
-                flat = [
-                    item for word in (first, *words[1:]) for item in (word.items if isinstance(word, Items) else [word])
-                ]
-                for argv in values.combinations(flat):
-                    # `os.execvp` names the program twice.
-                    outputs.append(command.run(argv[1:] if argv[:1] == argv[1:2] else argv))
-        return values.either(outputs)
 
     def _request(self, action: str, through: Thing, arguments: Sequence[Value], keywords: Keywords) -> Value:
         if action == "body":

@@ -58,7 +58,8 @@ class Reader(Expressions):
         node = function.node
         self._uncalled.pop(node, None)
         if self._active[node] >= _REENTRIES:
-            return some()
+            # What recursion adds is nearly always more of a listing.
+            return some(marks.PLAIN)
         self._active[node] += 1
         outer = self.scope, self._frame
         self.scope, self._frame = Scope(parent=function.scope), _Frame()
@@ -109,8 +110,7 @@ class Reader(Expressions):
             case ast.Break() | ast.Continue():
                 self._breaks += 1
             case ast.Try(body, handlers, otherwise, final):
-                self.branches.maybe(partial(self._block, body + otherwise))
-                self._block(handlers)
+                self.branches.attempt(partial(self._block, body + otherwise), partial(self._block, handlers))
                 self._block(final)
             case ast.ExceptHandler(body=body) | ast.match_case(body=body):
                 self.branches.maybe(partial(self._block, body))

@@ -73,6 +73,13 @@ def relative(path: str, folder: str) -> str:
     return path if folder == "." and not path.startswith("/") else marks.gaps(path) or f"{marks.BELOW}/{marks.PLAIN}"
 
 
+def address(reference: str, base: str) -> str:
+    """Resolve a relative URL, well enough to tell its host or its file."""
+    if reference.startswith("//"):
+        return f"http:{reference}"
+    return f"{base}/{reference}" if "://" in base else join(parent(base), reference)
+
+
 def substituted(text: str, pattern: str, new: str) -> str:
     """Stand for the result of a regular expression, which is never run. A tame one only renames the last part."""
     folder, name = os.path.split(text)

@@ -8,7 +8,7 @@ from remit.effects.escapes import unescape
 from remit.effects.programs.command import Command
 from remit.effects.scripts.library import Library, action_of, method_action
 from remit.effects.scripts.quoting import tokenise
-from remit.effects.scripts.values import Items, Table, Value, options
+from remit.effects.scripts.values import Items, Table, Value
 from remit.effects.survey import TooComplexError
 
 _REQUIRE = re.compile(r"""require\(\s*+['"](?:node:)?(\w++)(?:/promises|-extra)?['"]\s*+\)(?=\.)""")
@@ -93,13 +93,7 @@ class _Reader:
             return values[0]
         if not is_followed:
             return self._values.gaps(*values)
-        return self._values.joined([self._values.either(self._flat([value])) for value in values])
-
-    def _flat(self, values: list[Value]) -> list[Value]:
-        found = [
-            i for value in values for i in (self._values.elements(value).items if isinstance(value, Items) else [value])
-        ]
-        return [option for value in found for option in options(value)]
+        return self._values.joined([self._values.either(self._values.flat([value])) for value in values])
 
     def _string(self, kind: str, body: str) -> Value:
         if kind == "code":
@@ -111,7 +105,9 @@ class _Reader:
         pieces = [body] if kind == "string" else _INTERPOLATED.split(body)
         value = self._values.joined(
             [
-                self._values.either(self._flat([self.read(piece)])) if at % 3 else unescape(piece).replace("\\/", "/")
+                self._values.either(self._values.flat([self.read(piece)]))
+                if at % 3
+                else unescape(piece).replace("\\/", "/")
                 for at, piece in enumerate(pieces)
                 if piece
             ]
@@ -158,7 +154,7 @@ class _Reader:
         if self._next() == "my":
             self._tokens.pop()
         name = self._tokens.pop()[1] if self._next().startswith("$") else "_"
-        self._loop_over(name, Items(self._flat(self._arguments(is_known=False) or [])))
+        self._loop_over(name, Items(self._values.flat(self._arguments(is_known=False) or [])))
 
     def _loop_over(self, name: str, items: Value) -> None:
         self._variables[name.lstrip("$")] = self._values.either(self._values.elements(items).items)
@@ -193,7 +189,7 @@ class _Reader:
             mode, path = re.findall(r"(?s)\s*([<>+]*)(?::[\w()-]{1,20}\))?\s*(.*)", written)[0]
             arguments = [path, mode]
         elif action == "delete" and self._language != "javascript":
-            arguments = [Items(self._flat(arguments))]
+            arguments = [Items(self._values.flat(arguments))]
         elif action == "spawn" and self._language == "javascript":
             arguments = arguments[:2]
         elif action in ("get", "request") and len(arguments) > 1:

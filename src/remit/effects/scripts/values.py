@@ -173,6 +173,12 @@ class Values:
         self.survey.step(len(found.items) // 4)
         return found
 
+    def flat(self, values: Iterable[Value]) -> list[Value]:
+        """Put the items of each list in its place."""
+        found = [option for value in values for option in options(value)]
+        self.survey.step(len(found) // 4)
+        return [item for one in found for item in (self.elements(one).items if isinstance(one, Items) else [one])]
+
     def lines(self, text: str) -> list[str]:
         self.survey.step(len(text) // 256)
         return text.splitlines()
