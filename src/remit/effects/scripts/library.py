@@ -212,7 +212,7 @@ class Library:
             case "destroy" if not is_scratch:
                 command.survey.run(command.survey.source, Risk.DESTROY)
             case "unpickle" if marks.DOWNLOADED in values.gaps(*given):
-                command.flag(Risk.DOWNLOADED_CODE)
+                self._flag_downloaded_code()
             case "connect" | "query" | "destroy" | "unpickle" | "substitute" | "opaque":
                 pass
             case _:
@@ -276,11 +276,16 @@ class Library:
 
     def _code(self, code: str) -> None:
         if marks.DOWNLOADED in code:
-            self.command.flag(Risk.DOWNLOADED_CODE)
+            self._flag_downloaded_code()
         elif not marks.GAP.search(code):
             self._evaluate(code)
         elif marks.gaps(code) != marks.LOCAL:
             self.command.survey.unknown("the code to run is worked out as the script runs")
+
+    def _flag_downloaded_code(self) -> None:
+        # This quotes the whole script.
+        self.command.survey.step(sum(map(len, self.command.argv)) // 128)
+        self.command.flag(Risk.DOWNLOADED_CODE)
 
     def _request(self, action: str, through: Thing, arguments: Sequence[Value], keywords: Keywords) -> Value:
         if action == "body":

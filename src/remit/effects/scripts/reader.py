@@ -146,7 +146,7 @@ class Reader(Expressions):
             self._block(node.body)
 
         # A list that seems empty may have been filled in a way that is not followed.
-        for item in (items.items if items.is_exact else [*dict.fromkeys(items.items)]) or [marks.UNKNOWN]:
+        for item in (items.items if items.is_exact else self.values.distinct(items.items)) or [marks.UNKNOWN]:
             if items.is_exact and breaks == self._breaks:
                 turn(item)
             else:

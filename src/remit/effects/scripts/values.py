@@ -97,11 +97,15 @@ class Values:
 
     def either(self, values: Iterable[Value]) -> Value:
         given = [option for value in values for option in options(value)]
-        self.survey.step(len(given) // 4)
-        distinct = tuple(option for option in dict.fromkeys(given) if option is not NOTHING)
+        distinct = tuple(option for option in self.distinct(given) if option is not NOTHING)
         if len(distinct) > _OPTIONS_FOLLOWED:
             return self._blurred(distinct)
         return Either(distinct) if len(distinct) > 1 else (*distinct, *given[:1], marks.UNKNOWN)[0]
+
+    def distinct(self, values: list[Value]) -> list[Value]:
+        # Equal texts are compared to their ends.
+        self.survey.step(len(values) // 4 + sum(map(_length, values)) // 32_768)
+        return list(dict.fromkeys(values))
 
     def each(self, change: Callable[..., Value], *values: Value) -> Value:
         """Apply `change` to every combination of alternatives."""
@@ -192,6 +196,12 @@ class Values:
             self.survey.spend(piece)
             self.survey.spend(separator)
         return separator.join(pieces)
+
+
+def _length(value: Value | None) -> int:
+    if isinstance(value, Thing):
+        return len(value.text) + len(value.address) + _length(value.receiver)
+    return len(value) if isinstance(value, str) else 0
 
 
 def _parts(value: Value) -> Sequence[Value]:
