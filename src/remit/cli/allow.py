@@ -1,14 +1,11 @@
 """`remit allow`, `remit pause` and `remit resume`."""
 
 from datetime import datetime
-from typing import Annotated
-
-from cyclopts import Parameter
 
 from remit.authority.records import Exemption
 from remit.cli import terminal
 from remit.cli.explain import rehearse_command
-from remit.cli.terminal import Json, say
+from remit.cli.terminal import Flag, Json, say
 from remit.core import times
 from remit.core.errors import UsageError
 from remit.core.home import Home
@@ -17,16 +14,14 @@ from remit.gate.admin import check_pause
 from remit.gate.changes import Allow, Scope, Suspend
 from remit.service import client
 
-_Flag = Annotated[bool, Parameter(show_default=False)]
-
 
 def allow(
     id: int | None = None,  # noqa: A002 - the name that users see.
     /,
     *,
-    session: _Flag = False,
-    project: _Flag = False,
-    always: _Flag = False,
+    session: Flag = False,
+    project: Flag = False,
+    always: Flag = False,
     command: str | None = None,
     expires: str | None = None,
     json: Json = False,

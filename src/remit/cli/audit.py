@@ -3,54 +3,49 @@
 import itertools
 import re
 import sys
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
-from cyclopts import App, Parameter, validators
+from cyclopts import App, Parameter
 
 from remit.cli import terminal
-from remit.cli.explain import show_effects
-from remit.cli.terminal import Json, Piece, say
+from remit.cli.receipts import is_routine, show_receipt, show_table
+from remit.cli.terminal import Json, say
 from remit.core import times
 from remit.core.decisions import Verdict
-from remit.core.effects import Kind
 from remit.core.errors import RemitError, UsageError
 from remit.core.files import read_text
 from remit.core.home import Home
 from remit.core.signing import Signer
 from remit.gate import upkeep
-from remit.gate.requests import CHECK_SESSION
 from remit.ledger.chain import LedgerError
 from remit.ledger.exports import verify_export
-from remit.ledger.receipts import Receipt
 
 app = App(name="audit", help="The ledger holds a signed receipt for every decision.")
-
-_SUMMARY_CHARS = 140
 
 
 @app.command(name="list")
 def list_receipts(
     *,
-    limit: Annotated[int, Parameter(name=["--limit", "-n"], validator=validators.Number(gte=0))] = 30,
+    limit: terminal.Limit = 30,
     verdict: Verdict | None = None,
     session: str | None = None,
     since: str | None = None,
+    everything: Annotated[bool, Parameter(name="--all", show_default=False)] = False,
     json: Json = False,
 ) -> None:
     """List the latest receipts, oldest first.
 
     Parameters
     ----------
-    limit
-        How many, or 0 for all.
     verdict
         Only calls with this verdict, or that would have had it in a lenient mode.
     session
         Only the session whose id begins with this.
     since
         Only the last while, such as 2h or 7d.
+    everything
+        Include the receipts that only say that an allowed call gave a result.
     """
     earliest = times.now() - times.parse_duration(since) if since else None
     with upkeep.open_ledger(Home.locate()) as ledger:
@@ -62,6 +57,7 @@ def list_receipts(
             for receipt in recent
             if verdict in (None, receipt.advisory or receipt.verdict)
             and (receipt.session or "").startswith(session or "")
+            and (everything or not is_routine(receipt))
         )
         receipts = list(itertools.islice(wanted, min(limit, sys.maxsize) or None))[::-1]
     if json:
@@ -72,32 +68,6 @@ def list_receipts(
         say("No receipts match.")
 
 
-def show_table(receipts: Iterable[Receipt]) -> None:
-    def row(receipt: Receipt) -> list[Piece]:
-        when = times.local(receipt.time)[5:] if receipt.time else ""
-        outcome = terminal.verdict(receipt.verdict) if receipt.verdict else (receipt.event or "", "cyan")
-        return [str(receipt.id), (when, "dim"), outcome, _summary(receipt)]
-
-    terminal.table(map(row, receipts), ["ID", "TIME", "VERDICT", "WHAT"])
-
-
-def _summary(receipt: Receipt) -> str:
-    if receipt.kind == "observation":
-        return f"{receipt.tool}: the call held in receipt {receipt.decision} was approved in the host"
-    if receipt.session == CHECK_SESSION:
-        return "remit's own test of the hook"
-    refused = [effect for refusal in receipt.refusals for effect in refusal.effects]
-    effects = refused or [effect for effect in receipt.effects if effect.kind is not Kind.TOOL]
-    what = ", ".join(effect.target if effect.kind is Kind.EXEC else str(effect) for effect in effects)
-    what = what.replace(f" {receipt.project}/", " ") or (
-        "" if receipt.verdict is Verdict.ALLOW else receipt.reason or ""
-    )
-    what = what if len(what) <= _SUMMARY_CHARS else what[: _SUMMARY_CHARS - 3] + "..."
-    rule = f" [{receipt.rule}]" if (receipt.advisory or receipt.verdict) in (Verdict.HOLD, Verdict.DENY) else ""
-    waived = f" (would {receipt.advisory})" if receipt.advisory else ""
-    return ": ".join(filter(None, (receipt.tool, what))) + rule + waived
-
-
 @app.command
 def show(number: Annotated[int, Parameter(name="ID")], /, *, json: Json = False) -> None:
     """Show one receipt in full."""
@@ -106,17 +76,7 @@ def show(number: Annotated[int, Parameter(name="ID")], /, *, json: Json = False)
     if json:
         terminal.print_json(receipt)
         return
-    fields = {name: getattr(receipt, name) for name in receipt.__struct_fields__}
-    fields |= {"time": receipt.time and times.local(receipt.time), "exceptions": ", ".join(receipt.exceptions)}
-    hidden = ("effects", "effects_left_out", "refusals")
-    terminal.table(
-        [(name.replace("_", " "), "dim"), terminal.verdict(value) if isinstance(value, Verdict) else str(value)]
-        for name, value in fields.items()
-        if value and name not in hidden
-    )
-    if receipt.effects:
-        say()
-        show_effects(receipt)
+    show_receipt(receipt)
     if (receipt.advisory or receipt.verdict) is Verdict.HOLD:
         say()
         say(f"To stop being asked: remit allow {receipt.id} --session|--project|--always")
@@ -160,7 +120,7 @@ def verify(
             {"ok": True, "receipts": head.receipts, "hash": head.hash, "public_key": key, "key_known": is_known}
         )
         return 0
-    say(("Whole. ", "bold green"), f"{head.receipts:,} receipts, signed by {key}.")
+    say(("Whole. ", "bold green"), f"{terminal.counted(head.receipts, 'receipt')}, signed by {key}.")
     if not is_known:
         say("That key came from the file itself. To know who signed it, pass the key that you trust with --public-key.")
     return 0

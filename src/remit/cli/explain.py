@@ -9,18 +9,17 @@ import msgspec
 from cyclopts import Parameter
 
 from remit.cli import terminal
-from remit.cli.terminal import Json, Piece, say
+from remit.cli.receipts import show_effects
+from remit.cli.terminal import Json, say
 from remit.core import limits
 from remit.core.calls import freeze
 from remit.core.decisions import Verdict
-from remit.core.effects import Effect, Kind
 from remit.core.home import Home
 from remit.core.redaction import redact
 from remit.gate.rehearsal import rehearse
 from remit.gate.requests import CHECK_SESSION, Answer, Caller, Proposal
 from remit.hosts.hook_client import SHOWN_VARIABLES
 from remit.hosts.registry import HOSTS
-from remit.ledger.receipts import Receipt
 
 
 def local_proposal(tool: str, arguments: dict[str, object], cwd: str | None = None) -> Proposal:
@@ -74,21 +73,6 @@ def explain(command: Annotated[str, Parameter(allow_leading_hyphen=True)], /, *,
         say("remit judges the command line. It cannot see inside the programs that it runs.")
     if not home.is_set_up:
         say(("This is the answer of the coding profile. Run `remit protect` to enforce it.", "dim"))
-
-
-def show_effects(receipt: Receipt) -> None:
-    refused = {effect: refusal for refusal in reversed(receipt.refusals) for effect in refusal.effects}
-
-    def row(effect: Effect) -> list[Piece]:
-        refusal = refused.get(effect)
-        traits = ", ".join(filter(None, (effect.place, effect.risk)))
-        target = str(effect).removeprefix(f"{effect.kind} ")
-        return [terminal.verdict(refusal.verdict if refusal else "allow"), effect.kind, (traits, "dim"), target]
-
-    effects = [effect for effect in receipt.effects if effect.kind is not Kind.TOOL or effect in refused]
-    terminal.table(map(row, dict.fromkeys([*(effects or receipt.effects), *refused])))
-    if receipt.effects_left_out:
-        say(f"There are {receipt.effects_left_out:,} more effects, all of which were judged.")
 
 
 def _way_to_allow(answer: Answer, command: str) -> str | None:

@@ -13,8 +13,9 @@ from cyclopts import App, Parameter
 from remit.authority.records import Exemption, Grant, Record
 from remit.authority.store import Authority
 from remit.authority.terms import Profile, parse_terms, profile_text, with_mode
-from remit.cli import terminal
+from remit.cli import records, terminal
 from remit.cli.allow import reach
+from remit.cli.records import Id
 from remit.cli.terminal import Json, say
 from remit.core import limits, times
 from remit.core.decisions import Mode
@@ -22,15 +23,13 @@ from remit.core.errors import RemitError, UsageError
 from remit.core.files import read_text
 from remit.core.home import Home
 from remit.core.text import visible
-from remit.effects.repository import find_project
 from remit.gate import upkeep
 from remit.gate.changes import Issue, Revoke
-from remit.hosts.registry import host_named
 from remit.service import client
 
 app = App(name="grant", help="A Grant is the signed standing permission of an agent.")
 
-_Id = Annotated[str, Parameter(name="ID")]
+app.command("remit.cli.hindsight:suggest", name="suggest", help="Draft the least Grant that covers what was observed.")
 
 
 @app.command(name="list")
@@ -42,8 +41,7 @@ def list_grants(*, everything: Annotated[bool, Parameter(name="--all")] = False,
     everything
         Include those that were replaced or revoked, and exceptions that have expired.
     """
-    home, now = Home.locate(), times.now()
-    authority = upkeep.read_authority(home) if home.is_set_up else Authority([])
+    authority, now = records.authority(), times.now()
     shown = [
         record
         for record in authority.records
@@ -55,29 +53,29 @@ def list_grants(*, everything: Annotated[bool, Parameter(name="--all")] = False,
     elif not shown:
         say("There are no Grants. `remit protect` or `remit grant issue` makes one.")
     else:
-        rows = ([each.id, authority.state(each, now), _expiry(each), _summary(each)] for each in shown)
+        rows = ([each.id, authority.state(each, now), records.expiry(each), _summary(each)] for each in shown)
         terminal.table(rows, ["ID", "STATE", "EXPIRES", "WHAT"])
 
 
 @app.command
-def show(name: _Id | None = None, /, *, json: Json = False) -> None:
+def show(name: Id | None = None, /, *, json: Json = False) -> None:
     """Print a Grant as TOML that `remit grant issue --file` accepts.
 
     Parameters
     ----------
     name
-        A Grant, an exception, or a profile: coding or read-only. The default is the Grant in force here.
+        A Grant, an exception, or a profile: coding, read-only or agent. The default is the Grant in force here.
     """
     if name in get_args(Profile):
         terms = profile_text(cast(Profile, name))
-        return terminal.print_json({"terms": terms}) if json else _print_terms(terms)
+        return terminal.print_json({"terms": terms}) if json else terminal.print_document(terms)
     authority = upkeep.read_authority(Home.locate())
     record = authority.find(name) if name else _in_force_here(authority)
     if json:
         return terminal.print_json(_fields(record, authority) | msgspec.to_builtins(record))
-    state = f"{record.id}: {authority.state(record, times.now())}, expires {_expiry(record)}"
+    state = f"{record.id}: {authority.state(record, times.now())}, expires {records.expiry(record)}"
     if isinstance(record, Grant):
-        return _print_terms(f"# {state}; {_summary(record)}\n{record.terms}")
+        return terminal.print_document(f"# {state}; {_summary(record)}\n{record.terms}")
     return say(f"{state}; {_summary(record)}")
 
 
@@ -89,10 +87,11 @@ def issue(
     mode: Mode | None = None,
     agent: str | None = None,
     project: Path | None = None,
+    skill: Path | None = None,
     expires: str | None = None,
     json: Json = False,
 ) -> None:
-    """Sign a new Grant. It replaces any other for the same agent and project.
+    """Sign a new Grant. It replaces any other for the same agent, project and Skill.
 
     Parameters
     ----------
@@ -103,30 +102,31 @@ def issue(
     mode
         Enforce the Grant, only warn, or only record.
     agent
-        For one host alone, such as claude-code.
+        For one agent alone, such as claude-code or python:mailer.
     project
         For the project that this folder is in alone.
+    skill
+        For the Skill in this folder, as it is now. It applies through `remit session skill`.
     expires
         End it after a while, such as 8h or 30d. Its calls are then denied.
     """
     if profile and file:
         raise UsageError("A Grant comes from a profile or from a file", "Pass only one of them.")
-    if project and not project.is_dir():
-        raise UsageError(f"{project} is not a folder")
     terms = read_text(file, limits.DOCUMENT_BYTES) if file else profile_text(profile or "coding")
     parse_terms(terms, str(file))
     change = Issue(
         terms=with_mode(terms, mode) if mode else terms,
         origin=visible(file.name) if file else profile or "coding",
-        agent=agent and host_named(agent).name,
-        project=find_project(str(project.resolve())) if project else None,
+        agent=agent and records.agent_named(agent),
+        project=records.project_of(project) if project else None,
         expires_at=times.after(expires),
+        skill=os.path.realpath(skill) if skill else None,
     )
     _issue(change, json)
 
 
 @app.command
-def edit(name: _Id | None = None, /, *, json: Json = False) -> None:
+def edit(name: Id | None = None, /, *, json: Json = False) -> None:
     """Open a Grant in $EDITOR, and sign the result in its place.
 
     Parameters
@@ -154,12 +154,12 @@ def edit(name: _Id | None = None, /, *, json: Json = False) -> None:
         say("Nothing was changed.")
     else:
         origin = grant.origin.removesuffix(", edited") + ", edited"
-        _issue(Issue(terms, origin, grant.agent, grant.project, grant.expires_at), json)
+        _issue(Issue(terms, origin, grant.agent, grant.project, grant.expires_at, grant.skill), json)
     os.unlink(draft)
 
 
 @app.command
-def revoke(name: _Id, /, *, json: Json = False) -> None:
+def revoke(name: Id, /, *, json: Json = False) -> None:
     """End a Grant or an exception, from the next call on."""
     home = Home.locate()
     [record] = client.apply(home, Revoke(name))
@@ -170,35 +170,24 @@ def revoke(name: _Id, /, *, json: Json = False) -> None:
 
 
 def _issue(change: Issue, json: bool) -> None:
-    home = Home.locate()
-    if not home.is_set_up:
-        upkeep.set_up(home)
-    [record] = client.apply(home, change)
+    [record] = records.sign(change)
     if json:
         terminal.print_json(_fields(record, Authority([record])))
     else:
-        say(f"Issued {record.id}: {_summary(record)}. It expires {_expiry(record)}.")
+        say(f"Issued {record.id}: {_summary(record)}. It expires {records.expiry(record)}.")
 
 
 def _in_force_here(authority: Authority) -> Grant:
-    grant = authority.grant_for("claude-code", find_project(os.getcwd()))
+    grant = authority.grant_for("claude-code", records.project_of())
     if grant is None:
         raise RemitError("No Grant is in force here", "Run `remit grant issue`.")
     return grant
 
 
-def _print_terms(terms: str) -> None:
-    for line in terms.splitlines():
-        print("\t".join(map(visible, line.split("\t"))))
-
-
-def _expiry(record: Record) -> str:
-    return times.local(record.expires_at) if record.expires_at else "never"
-
-
 def _summary(record: Record) -> str:
     if isinstance(record, Grant):
         scope = f"{record.agent or 'every agent'} in {record.project or 'every project'}"
+        scope = f"the Skill in {record.skill}" if record.skill else scope
         return f"{record.origin}, in {parse_terms(record.terms).mode} mode, for {scope}"
     if isinstance(record, Exemption):
         return f"{'; '.join(str(effect) for _, effect in record.held)}, {reach(record)}"
@@ -206,7 +195,7 @@ def _summary(record: Record) -> str:
 
 
 def _fields(record: Record, authority: Authority) -> dict[str, Any]:
-    fields: dict[str, Any] = {"expires_at": None, "agent": None, "project": None} | msgspec.to_builtins(record)
+    fields = records.fields(record, authority)
     if isinstance(record, Grant):
         fields["mode"] = parse_terms(fields.pop("terms")).mode
-    return fields | {"state": authority.state(record, times.now())}
+    return fields

@@ -22,6 +22,9 @@ from remit.gate.rehearsal import ask_policies
 from remit.policy.check import check_folder, schema_text
 
 app = App(name="policy", help="Cedar policies can only tighten what a Grant allows.")
+app.command(
+    "remit.cli.hindsight:try_out", name="test", help="Show which past decisions a policy or Grant would change."
+)
 
 
 @app.command

@@ -3,11 +3,14 @@
 import contextlib
 import os
 from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter, validators
 
 from remit.authority.terms import Profile, profile_text, with_mode
 from remit.cli import terminal
 from remit.cli.terminal import Json, Yes, say
-from remit.core import times
+from remit.core import limits, times
 from remit.core.decisions import Mode
 from remit.core.errors import RemitError
 from remit.core.home import Home
@@ -15,11 +18,15 @@ from remit.core.redaction import redact
 from remit.effects.repository import find_project
 from remit.gate import upkeep
 from remit.gate.changes import Issue
+from remit.gate.requests import Approvals
 from remit.hosts import launcher
+from remit.hosts.launcher import Answering
 from remit.hosts.protection import Protection
 from remit.hosts.registry import HOSTS, host_named
 from remit.hosts.settings import SettingsFile
 from remit.service import client
+
+_INBOX_WAIT = 120
 
 
 def protect(
@@ -28,6 +35,8 @@ def protect(
     *,
     profile: Profile | None = None,
     mode: Mode | None = None,
+    approvals: Approvals | None = None,
+    wait: Annotated[int | None, Parameter(validator=validators.Number(gte=0, lte=limits.WAIT_SECONDS))] = None,
     yes: Yes = False,
     json: Json = False,
 ) -> int:
@@ -41,13 +50,20 @@ def protect(
         Issue a new Grant from this profile. The first Grant is from `coding`.
     mode
         Enforce the Grant, only warn, or only record.
+    approvals
+        Where holds are answered: in the host's own prompt, or in `remit approvals`. A headless host uses the inbox.
+    wait
+        How many seconds a call waits in the inbox before it is denied. With --approvals inbox the default is 120.
     """
     home = Home.locate()
     hosts = [host_named(host)] if host else [each for each in HOSTS.values() if each.is_found(os.environ)]
     if not hosts:
         raise RemitError("No agent host was found", f"To set one up anyway, name it: `remit protect {min(HOSTS)}`.")
     launcher.refuse_throwaway_environment()
-    changes = [(each := Protection(home, host, os.environ), each.with_hooks()) for host in hosts]
+    protections = [Protection(home, host, os.environ) for host in hosts]
+    for each in protections:
+        each.answering = _answering(each.answering, approvals, wait)
+    changes = [(each, each.with_hooks()) for each in protections]
     if not _agreed([settings for _, settings in changes], yes=yes, quiet=json):
         return 1
 
@@ -69,6 +85,8 @@ def protect(
         terminal.print_json(reports)
     else:
         say(f"The Grant is {grant}. Start a new session, and see what it does with `remit audit list`.")
+        if any(each.answering.approvals == "inbox" for each in protections):
+            say("Held calls wait in the inbox. Answer them with `remit approvals watch`.")
     return 0
 
 
@@ -114,6 +132,13 @@ def ensure_grant(home: Home, profile: Profile | None = None, mode: Mode | None =
     terms = grant.terms if grant and not profile else profile_text(profile or "coding")
     terms = with_mode(terms, mode) if mode else terms
     return grant.id if grant and terms == grant.terms else client.apply(home, Issue(terms, origin))[0].id
+
+
+def _answering(before: Answering, approvals: Approvals | None, wait: int | None) -> Answering:
+    """What is not given stays as it was."""
+    if approvals and approvals != before.approvals:
+        before = Answering(approvals, _INBOX_WAIT if approvals == "inbox" else 0)
+    return Answering(before.approvals, before.wait if wait is None else wait)
 
 
 def _differs(settings: SettingsFile) -> bool:

@@ -8,14 +8,15 @@ from msgspec import Struct
 
 import remit
 from remit.authority.terms import parse_terms
-from remit.cli import terminal
+from remit.cli import records, terminal
 from remit.cli.terminal import Json, Piece, say
 from remit.core import times
 from remit.core.decisions import Mode
 from remit.core.errors import REPAIR, RemitError
 from remit.core.home import Home
 from remit.effects.repository import find_project
-from remit.gate import upkeep
+from remit.gate import projects, upkeep
+from remit.gate.holds import State
 from remit.hosts.protection import HostStatus, Protection
 from remit.hosts.registry import HOSTS
 from remit.service import client
@@ -38,6 +39,9 @@ class _Status(Struct):
     grants: list[_GrantHere] = []
     paused_until: datetime | None = None
     receipts: int = 0
+    pending: int = 0
+    uncertain: int = 0
+    untrusted: list[str] = []
     problems: list[str] = []
 
 
@@ -74,8 +78,12 @@ def _read_state(home: Home, report: _Status) -> None:
             report.problems.append(
                 f"No Grant is in force for {host.name} here, so its calls are denied. See `remit grant list`."
             )
-    with upkeep.open_ledger(home) as ledger:
-        report.receipts = next((receipt.id for receipt in ledger.newest_first()), 0)
+    with records.open_gate() as gate, gate.vault.transaction(keep=False):
+        report.receipts = next((receipt.id for receipt in gate.ledger.newest_first()), 0)
+        report.pending, report.uncertain = (
+            len(gate.holds.in_states([each])) for each in (State.PENDING, State.UNCERTAIN)
+        )
+    report.untrusted = projects.untrusted(authority, report.project, projects.own_files(report.project))
 
 
 def _show(report: _Status) -> None:
@@ -106,9 +114,17 @@ def _show(report: _Status) -> None:
     ]
     if report.paused_until:
         rows.append(["Paused", (f"until {times.local(report.paused_until)}; `remit resume` ends it", "bold yellow")])
+    for host in (host for host in report.hosts if host.configured):
+        where = f"in the inbox, within {host.wait} seconds" if host.approvals == "inbox" else "in its own prompt"
+        rows.append(["Holds", f"of {host.name} are answered {where}"])
+    if report.pending or report.uncertain:
+        waiting = f"{report.pending} pending, {report.uncertain} uncertain; see `remit approvals list`"
+        rows.append(["Inbox", (waiting, "bold yellow")])
+    if report.untrusted:
+        rows.append(["Project", (f"changed in .remit: {', '.join(report.untrusted)}; see `remit trust`", "yellow")])
     pid = report.service_pid
     rows.append(["Service", f"running, process {pid}" if pid else "not running; a hook starts it when needed"])
-    terminal.table([*rows, ["Ledger", f"{report.receipts:,} receipts"], ["State", report.home]])
+    terminal.table([*rows, ["Ledger", terminal.counted(report.receipts, "receipt")], ["State", report.home]])
     for problem in (*(problem for host in report.hosts for problem in host.problems), *report.problems):
         say(("Problem: ", "bold red"), problem)
     if not any(host.configured for host in report.hosts):

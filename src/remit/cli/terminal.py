@@ -1,12 +1,15 @@
 """Printing and asking. No text is read as markup, and none can carry a control character."""
 
 import difflib
+import json
 import sys
+import termios
 from collections.abc import Iterable, Sequence
 from typing import Annotated, Any
 
 import msgspec
-from cyclopts import Parameter
+from cyclopts import Parameter, validators
+from rich.cells import chop_cells
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -16,11 +19,15 @@ from remit.core.text import visible
 
 Json = Annotated[bool, Parameter(name="--json", help="Print JSON.", show_default=False)]
 Yes = Annotated[bool, Parameter(name=["--yes", "-y"], help="Do not ask first.", show_default=False)]
+Flag = Annotated[bool, Parameter(show_default=False)]
+Limit = Annotated[
+    int, Parameter(name=["--limit", "-n"], help="How many, or 0 for all.", validator=validators.Number(gte=0))
+]
 
 # Text, or text and its style.
 Piece = str | tuple[str, str]
 
-_VERDICT_STYLES = {"allow": "green", "hold": "yellow", "deny": "red"}
+_VERDICT_STYLES = {"allow": "green", "redact": "blue", "hold": "yellow", "deny": "red"}
 
 
 def say(*pieces: Piece) -> None:
@@ -36,7 +43,25 @@ def counted(count: int, one: str, many: str = "") -> str:
 
 
 def print_json(value: Any) -> None:
-    print(msgspec.json.encode(value).decode())
+    print(msgspec.json.encode(value).decode(), flush=True)
+
+
+def print_ascii_json(value: Any) -> None:
+    """For an agent's own text, which may hold lone surrogates and characters that a terminal would obey."""
+    print(json.dumps(msgspec.to_builtins(value), separators=(",", ":")).replace("\x7f", "\\u007f"))
+
+
+def print_document(text: str) -> None:
+    for line in text.replace("\r\n", "\n").removesuffix("\n").split("\n"):
+        print("\t".join(map(visible, line.split("\t"))))
+
+
+def quote(line: str, style: str, margin: str) -> None:
+    """Print someone else's line. At a terminal it is folded here, so that each part of it has the margin."""
+    console, shown = Console(soft_wrap=True), visible(line)
+    parts = chop_cells(shown, max(console.width - len(margin), 20)) if console.is_terminal and shown else [shown]
+    for place, part in enumerate(parts):
+        console.print(Text.assemble((margin.replace("│", "┊") if place else margin, "dim"), (part, style)))
 
 
 def table(rows: Iterable[Sequence[Piece]], headings: Sequence[str] = ()) -> None:
@@ -67,8 +92,15 @@ def show_diff(lines: list[str]) -> None:
 def confirm(question: str) -> bool:
     if not sys.stdin.isatty():
         raise RemitError("There is no terminal to ask on, so nothing was changed", "Pass --yes to go ahead.")
-    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
-    return sys.stdin.readline().strip().lower() in ("y", "yes")
+    return ask(f"{question} [y/N]") in ("y", "yes")
+
+
+def ask(question: str, *, fresh: bool = False) -> str:
+    """With `fresh`, what was typed before the question appeared does not answer it."""
+    if fresh:
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)
+    print(f"{question} ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower()
 
 
 def _text(*pieces: Piece) -> Text:

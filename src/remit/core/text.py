@@ -1,13 +1,21 @@
 """Making other people's text safe to show."""
 
 import hashlib
+import re
+
+# Python counts these fillers and variation selectors as printable, though they show as nothing.
+_BLANK = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
 
 
 def visible(text: str) -> str:
     """Spell out control and invisible characters, so that text cannot repaint a terminal or hide part of itself."""
-    if text.isprintable():
-        return text
-    return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)
+    if not text.isprintable():
+        text = "".join(char if char.isprintable() else _escaped(char) for char in text)
+    return text if text.isascii() else _BLANK.sub(lambda found: _escaped(found[0]), text)
+
+
+def _escaped(char: str) -> str:
+    return char.encode("unicode_escape").decode()
 
 
 def shorten(text: str, limit: int) -> str:

@@ -4,6 +4,7 @@ import re
 from functools import lru_cache
 from typing import Any, Literal
 
+import msgspec
 from msgspec import Struct
 
 from remit.core.documents import Document
@@ -82,3 +83,18 @@ def parse_contracts(text: str, source: str) -> dict[str, Contract]:
     if not contracts:
         raise RemitError(f"{source} has no contracts", "Start from `remit contract draft`.")
     return contracts
+
+
+def contracts_text(contracts: dict[str, Contract]) -> str:
+    """Write contracts as `parse_contracts` reads them."""
+    import tomlkit  # Only commands need it, and the service stays smaller without.
+
+    def inline(value: Any) -> Any:
+        if not isinstance(value, dict):
+            return value
+        table = tomlkit.inline_table()
+        table.update({key: inline(item) for key, item in value.items()})
+        return table
+
+    tables = {name: msgspec.to_builtins(contract) for name, contract in contracts.items()}
+    return tomlkit.dumps({name: {key: inline(table[key]) for key in table} for name, table in tables.items()})

@@ -1,18 +1,15 @@
 """Guesses at what a tool with no contract does, from the names of the tool and of its arguments."""
 
 import re
-from collections.abc import Iterator
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec import Struct
 
-from remit.core import shapes
 from remit.core.data import shipped
 from remit.core.effects import Kind
+from remit.effects import schemas
 from remit.effects.contracts import Contract, Role, Spending
-
-_DEEPEST = 4
 
 
 class _Names(Struct):
@@ -23,14 +20,6 @@ class _Names(Struct):
     amounts: str
 
 
-class Tool(NamedTuple):
-    """A tool as its server describes it: the schema is JSON Schema."""
-
-    name: str
-    schema: dict[str, Any]
-    annotations: dict[str, Any]
-
-
 @cache
 def _names() -> _Names:
     return shipped("remit.effects", "drafting.toml", _Names)
@@ -38,28 +27,11 @@ def _names() -> _Names:
 
 def guess_steering(arguments: dict[str, Any]) -> dict[str, str]:
     """Name the arguments that look as though they say where something goes."""
-    guessed = {path: _type_of(path, schema) for path, schema in _leaves(schema_of(arguments))}
+    guessed = {path: _type_of(path, schema) for path, schema in schemas.leaves(schemas.schema_of(arguments))}
     return {path: name for path, name in guessed.items() if name in ("email", "url", "account", "recipient", "channel")}
 
 
-def schema_of(value: Any, depth: int = 0) -> dict[str, Any]:
-    """Describe arguments that were seen, for a host that passes on no schema."""
-    match value:
-        case dict() if depth < _DEEPEST:
-            properties = {key: schema_of(item, depth + 1) for key, item in value.items()}
-            return {"type": "object", "properties": properties, "required": list(value)}
-        case list() if depth < _DEEPEST:
-            items = [schema_of(item, depth + 1) for item in value[:100]]
-            merged = {key: each for item in items for key, each in item.get("properties", {}).items()}
-            return {"type": "array", "items": {"properties": merged} if merged else next(iter(items), {})}
-        case str() if shapes.EMAIL.fullmatch(value):
-            return {"type": "string", "format": "email"}
-        case bool():
-            return {"type": "boolean"}
-    return {}
-
-
-def draft(tool: Tool) -> Contract:
+def draft(tool: schemas.Tool) -> Contract:
     """A server's annotations only ever make the draft stricter."""
     words = _words(tool.name.rpartition("__")[2])
     kind, verb = _kind_of(words)
@@ -67,7 +39,7 @@ def draft(tool: Tool) -> Contract:
         kind = Kind.DATA_DELETE
     elif tool.annotations.get("readOnlyHint") is False and kind is Kind.DATA_READ:
         kind = Kind.DATA_WRITE
-    leaves = dict(_leaves(tool.schema))
+    leaves = dict(schemas.leaves(tool.schema))
     roles = {path: role for path in leaves if (role := _role_of(path, kind, words))}
     amount = next((path for path in leaves if _last_word(path) in _names().amounts.split()), None)
     kind = Kind.DATA_WRITE if kind is Kind.SPEND and not amount else kind
@@ -116,23 +88,8 @@ def _type_of(path: str, schema: dict[str, Any]) -> str | None:
     words = _words(path.rpartition(".")[2])
     if words[-1:] in (["id"], ["ids"], ["number"], ["name"]) and len(words) > 1:
         named = next((name for name, listed in _names().types.items() if words[-2] in listed.split()), None)
-        return named or (words[-2] if words[-1] != "name" and words[-2].isalpha() else None)
+        return named or (words[-2] if words[-1] != "name" and words[-2].isalpha() and len(words[-2]) <= 40 else None)
     return next((name for name, listed in _names().types.items() if _last_word(path) in listed.split()), None)
-
-
-def _leaves(schema: Any, path: str = "", depth: int = 0) -> Iterator[tuple[str, dict[str, Any]]]:
-    if not isinstance(schema, dict) or depth > 2 * _DEEPEST:
-        return
-    choices = schema.get("anyOf") or schema.get("oneOf")
-    if isinstance(properties := schema.get("properties"), dict):
-        for key, inner in properties.items():
-            yield from _leaves(inner, f"{path}.{key}" if path else key, depth + 1)
-    elif isinstance(schema.get("items"), dict):
-        yield from _leaves(schema["items"], path, depth + 1)
-    elif isinstance(choices, list) and choices:
-        yield from _leaves(choices[0], path, depth + 1)
-    elif path:
-        yield path, schema
 
 
 def _words(name: str) -> list[str]:

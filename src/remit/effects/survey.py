@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 
 from msgspec.structs import replace
 
@@ -118,7 +119,7 @@ class Survey:
     def run(self, program: str, risk: Risk | None = None) -> None:
         self.add(Effect(Kind.EXEC, _shown(program), risk=risk))
 
-    def reach(self, address: str, *, sends: bool = False) -> None:
+    def reach(self, address: str, *, sends: bool = False, note: str | None = None) -> None:
         """Note a connection. An address that itself carries local data sends it."""
         self.step()
         where = endpoint(self.scan(address))
@@ -129,7 +130,7 @@ class Survey:
         kind = Kind.SEND if sends or marks.is_local(address) else Kind.REQUEST
         risk = Risk.CREDENTIAL if where.serves_credentials else None
         target = self.source if "…" in where.host or not where.host else where.host
-        self.addresses[_shown(address)] = effect = Effect(kind, _shown(target), Place.INTERNET, risk)
+        self.addresses[_shown(address)] = effect = Effect(kind, _shown(target), Place.INTERNET, risk, note=note)
         self.add(effect)
 
     def locate(self, word: str, cwd: str) -> str:
@@ -298,5 +299,6 @@ class Survey:
         return len(path) > len(folder)
 
 
+@lru_cache(maxsize=8)
 def _shown(text: str) -> str:
     return marks.show(text) if text.isascii() else _SURROGATE.sub("\ufffd", marks.show(text))

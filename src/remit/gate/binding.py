@@ -35,9 +35,7 @@ def session_record(authority: Authority, change: changes.OfSession, now: datetim
     record: Record
     match change:
         case changes.Bind():
-            if binding:
-                problem = f"That session is bound to {binding.intent}, and can never swap or drop it"
-                raise RemitError(problem, "Start a new session for the new Intent.")
+            check_unbound(authority, agent, session)
             intent = _active(authority, change.intent, Intent, now)
             grant = change.grant and _active(authority, change.grant, Grant, now).id
             record = Binding(
@@ -86,6 +84,12 @@ def session_record(authority: Authority, change: changes.OfSession, now: datetim
                 intent=change.intent and _active(authority, change.intent, Intent, now).id,
             )
             return record, replace(receipt, event="source", reason=f"Signed a value as coming from: {change.origin}")
+
+
+def check_unbound(authority: Authority, agent: str, session: str) -> None:
+    for binding in authority.of_session(Binding, agent, session):
+        problem = f"That session is bound to {binding.intent}, and can never swap or drop it"
+        raise RemitError(problem, "Start a new session for the new Intent.")
 
 
 def _active(authority: Authority, name: str, kind: type[R], now: datetime) -> R:

@@ -43,6 +43,13 @@ def trust_of(authority: Authority, project: str) -> Trust | None:
     return next((each for each in reversed(authority.standing(Trust)) if each.project == project), None)
 
 
+def untrusted(authority: Authority, project: str, files: dict[str, str]) -> list[str]:
+    """Return the names of the files that are new, changed or gone since the project was trusted."""
+    signed = trust.files if (trust := trust_of(authority, project)) else {}
+    now = {name: digest_of(text) for name, text in files.items()}
+    return sorted(name for name in now.keys() | signed.keys() if now.get(name) != signed.get(name))
+
+
 def known_in(authority: Authority, project: str) -> Known:
     trust = trust_of(authority, project)
     stamps = tuple(stamp(Path(project, ".remit", name)) for name in trust.files) if trust else ()

@@ -9,14 +9,15 @@ from typing import Any, BinaryIO
 import msgspec
 from msgspec import Struct
 
+from remit.authority.terms import profile_text
 from remit.core import limits
 from remit.core.calls import freeze, parse_object
 from remit.core.errors import RemitError
 from remit.effects.contracts import Contract
 from remit.gate.admin import Admin
-from remit.gate.changes import TrustProject
+from remit.gate.changes import Issue, TrustProject
 from remit.gate.gate import Gate
-from remit.gate.projects import own_files
+from remit.gate.projects import GRANT, known_in, own_files
 from remit.gate.requests import Answer, Caller, Proposal, Report, Unreadable
 from remit.gate.sessions import note_lost_result
 
@@ -52,9 +53,14 @@ class Replayer:
     """`gate` must be a stand-in: the project's files are trusted in it, and it forgets each trace."""
 
     def __init__(self, gate: Gate, caller: Caller, contracts: Mapping[str, Contract]) -> None:
-        self._gate, self._caller, self._contracts = gate, caller, contracts
-        self._count = 0
-        Admin(gate, "replay").apply(TrustProject(caller.cwd, own_files(caller.cwd)))
+        files, admin = own_files(caller.cwd), Admin(gate, "replay")
+        admin.apply(TrustProject(caller.cwd, files))
+        own = known_in(gate.authority.current(), caller.cwd).contracts
+        # A project with tools of its own is an agent's, and not one in which a host writes code.
+        if own and GRANT not in files:
+            admin.apply(Issue(profile_text("agent"), "agent"))
+        self._gate, self._caller, self._count = gate, caller, 0
+        self._contracts = {name: contract for name, contract in contracts.items() if name not in own}
 
     def play(self, trace: Trace) -> list[Answer]:
         self._count += 1

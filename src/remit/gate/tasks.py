@@ -39,10 +39,11 @@ def latest_tasks(ledger: Ledger, count: int | None) -> list[Task]:
         name = task_of(receipt)
         if name and (name in wanted or count is None or len(wanted) < count):
             # A session's task has nothing to verify, so its receipts need not be kept whole.
+            is_whole = receipt.task or name not in wanted
             brief = Receipt(
                 id=receipt.id, time=receipt.time, kind=receipt.kind, verdict=receipt.verdict, event=receipt.event
             )
-            wanted.setdefault(name, []).append(receipt if receipt.task or name not in wanted else brief)
+            wanted.setdefault(name, []).append(receipt if is_whole else brief)
     return [describe(name, receipts[::-1]) for name, receipts in reversed(wanted.items())]
 
 
@@ -63,11 +64,11 @@ def describe(name: str, receipts: list[Receipt]) -> Task:
     return Task(name, purpose, last_call.agent, last_call.project, began, ended, dict(verdicts), account_for(receipts))
 
 
-def look_again(gate: Gate, name: str) -> None:
-    """Have the file observer look now. Once an Intent has expired, what happens to its files is no part of the task."""
-    authority = gate.authority.current()
-    intent = authority.by_id.get(name)
-    binding = next((each for each in authority.records if isinstance(each, Binding) and each.intent == name), None)
-    if isinstance(intent, Intent) and not intent.has_expired(times.now()):
-        with gate.turn() as turn:
-            evidence.look_at_files(turn, intent, binding)
+def look_again(gate: Gate) -> None:
+    """Have the file observer look now. Once an Intent has ended, what happens to its files is no part of the task."""
+    authority, now = gate.authority.current(), times.now()
+    with gate.turn() as turn:
+        for binding in authority.standing(Binding):
+            intent = authority.by_id.get(binding.intent)
+            if isinstance(intent, Intent) and authority.state(intent, now) == "active":
+                evidence.look_at_files(turn, intent, binding)

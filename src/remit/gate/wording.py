@@ -3,8 +3,6 @@
 from remit.core.decisions import Decision, Mode, Verdict
 from remit.gate.requests import Answer
 
-_EFFECTS_SHOWN = 3
-
 
 def refusal_text(answer: Answer) -> str:
     """Say what was stopped and why, what to do instead, and how a person can stop a hold recurring."""
@@ -42,9 +40,9 @@ def notice_text(answer: Answer) -> str:
     return "\n".join(lines)
 
 
-def why(decision: Decision) -> str:
-    effects = [str(effect) for effect in decision.effects[:_EFFECTS_SHOWN]]
-    if len(decision.effects) > _EFFECTS_SHOWN:
+def why(decision: Decision, effects_shown: int = 3) -> str:
+    effects = [str(effect) for effect in decision.effects[:effects_shown]]
+    if len(decision.effects) > effects_shown:
         effects.append("and more")
     reason = decision.reason[:1].upper() + decision.reason[1:].rstrip(".")
     return f"{reason}{': ' + '; '.join(effects) if effects else ''} [{decision.rule}]"

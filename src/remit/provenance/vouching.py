@@ -72,7 +72,8 @@ class Vouchers:
         if value.type == "url" and kind is not Kind.SEND:
             if self.terms.known_sites and shapes.link_host(text) in known().sites and text.count("://") == 0:
                 return "known-site"
-            if self.terms.follow_links and kind is Kind.REQUEST and self.memory.has(Note("link", "url", text)):
+            is_as_given = kind is Kind.REQUEST and not value.effect.note
+            if self.terms.follow_links and is_as_given and self.memory.has(Note("link", "url", text)):
                 return "link"
         return None
 

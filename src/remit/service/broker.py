@@ -23,7 +23,7 @@ from remit.ledger.receipts import Receipt
 # Such a program can never pass for a host, and so can never borrow a host's Grant or speak in its sessions.
 AGENT_PREFIX = "python:"
 
-_REPORTED_SOURCE = timedelta(hours=8)
+SOURCE_LIFE = timedelta(hours=8)
 
 
 class Hear(Struct, tag="prompt"):
@@ -87,20 +87,20 @@ def encode(value: Message | Reply) -> bytes:
 def handle(gate: Gate, body: bytes, on_hold: Callable[[Answer], None]) -> bytes:
     try:
         message = msgspec.convert(parse_object(body, "The call"), Message)
-        return encode(_act(gate, _caller(message), message.action, on_hold))
+        return encode(_act(gate, caller_of(message.agent, message.session, message.cwd), message.action, on_hold))
     except msgspec.ValidationError as error:
         return encode(Reply(problem=f"The message is not in form: {error}"))
     except RemitError as error:
         return encode(Reply(problem=error.problem, remedy=error.remedy))
 
 
-def _caller(message: Message) -> Caller:
-    for name in (message.agent, message.session):
+def caller_of(agent: str, session: str, cwd: str) -> Caller:
+    for name in (agent, session):
         if not (0 < len(name) <= limits.NAME_CHARS and name.isprintable()):
             raise RemitError(f"The name of an agent or a session is 1 to {limits.NAME_CHARS} printable characters")
-    if not (message.cwd.startswith("/") and message.cwd.isprintable()):
+    if not (cwd.startswith("/") and cwd.isprintable()):
         raise RemitError("The working folder is not an absolute path of printable characters")
-    return Caller(AGENT_PREFIX + message.agent, message.session, message.cwd)
+    return Caller(AGENT_PREFIX + agent, session, cwd)
 
 
 def _act(gate: Gate, caller: Caller, action: Action, on_hold: Callable[[Answer], None]) -> Reply:
@@ -141,12 +141,14 @@ def _cite(gate: Gate, caller: Caller, action: Cite) -> str:
     source = Source(
         id=new_id("u", 12),
         issued_at=now,
-        expires_at=now + _REPORTED_SOURCE,
+        expires_at=now + SOURCE_LIFE,
         agent=caller.agent,
         session=caller.session,
         origin=action.origin,
         digest=action.digest[: limits.NAME_CHARS],
     )
     with gate.turn() as turn:
-        turn.memory(caller).report(source)
+        memory = turn.memory(caller)
+        memory.report(source)
+        memory.meet_outsider(f"a value that was reported as coming from: {action.origin}")
     return source.id

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from remit.core import limits
-from remit.core.effects import Kind, Place, Risk
+from remit.core.effects import Risk
 from remit.effects import marks
 from remit.effects.programs.catalogue import Entry
 from remit.effects.programs.command import Command
@@ -16,8 +16,6 @@ from remit.effects.scripts import javascript, python, tokens
 
 _SHEBANG = re.compile(r"#![ \t]*(?:\S*/env[ \t]+)?(\S+)")
 _LANGUAGES = {"ruby": "ruby", "perl": "perl", "php": "php", "lua": "perl", "rscript": "perl", "osascript": "perl"}
-_FILES = r"((?:[\w./-]++[ \t]*+){1,16})"
-_PIPED_FILES = re.compile(rf"cat[ \t]++{_FILES}\|[^|<]*+|[^|<$`]*+<[ \t]*+{_FILES}")
 
 # Judges code, given the file that it is in and its arguments.
 _Read = Callable[[Command, str, str, list[str]], None]
@@ -65,23 +63,12 @@ def _judge(command: Command, inline: list[str], operands: list[str], read: _Read
         if is_hidden and marks.DOWNLOADED in code:
             command.flag(Risk.DOWNLOADED_CODE)
         elif is_hidden and marks.GAP.search(code):
-            if not (is_piped and marks.gaps(code) == marks.LOCAL and _is_fed_project_files(command)):
-                command.survey.unknown("the code to run is worked out as the command runs")
+            command.survey.unknown("the code to run is worked out as the command runs")
         elif len(code) > limits.SCRIPT_CHARS:
             command.survey.unknown("the script is too long")
         else:
             read(replace(command, stdin=None) if is_piped else command, code, file, arguments)
     return marks.gaps(marks.LOCAL + (command.stdin or "")).replace(marks.SECRET, "")
-
-
-def _is_fed_project_files(command: Command) -> bool:
-    """`cat a.py | python` is `python a.py`. A mark does not tell a file from a program's output, but the text does."""
-    found = _PIPED_FILES.fullmatch(command.survey.source.strip())
-    paths = [command.path(word) for word in (found[1] or found[2]).split()] if found else []
-    return bool(paths) and all(
-        path not in command.survey.contents and command.survey.paths.place(Kind.READ, path) is Place.PROJECT
-        for path in paths
-    )
 
 
 def python_runtime(command: Command, entry: Entry, _parsed: Parsed) -> str:

@@ -13,6 +13,7 @@ from remit.effects.programs.roles import apply_options
 _SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 _CURL_DATA = "-d --data --data-raw --data-binary --data-ascii --data-urlencode --json -F --form --form-string"
 _CURL_EXTRAS = "-H --header -u --user -A --user-agent -b --cookie -e --referer --url-query --oauth2-bearer --variable"
+_ACCEPTS = re.compile(r"(?i)(?:(?:accept|content-type): ?(?:\*/\*|text/(?:html|plain)|application/(?:json|xml))){0,2}")
 # How each option names a file to send.
 _CURL_ATTACHMENTS = {
     "-d --data --data-binary --data-ascii --json -H --header": re.compile(r"@(.+)"),
@@ -34,7 +35,8 @@ def fetch(command: Command, urls: list[str], carried: str, *, has_body: bool) ->
         is_own = bool(survey.secret_variables) and all(map(where.owns, survey.secret_variables))
         # A secret that was encoded, or that a script read, no longer says whose it is.
         own = marks.SECRET if is_own else where.own_secret()
-        survey.reach(url, sends=has_body or marks.is_local(survey.scan(carried).replace(own, "")))
+        sends = has_body or marks.is_local(survey.scan(carried).replace(own, ""))
+        survey.reach(url, sends=sends, note=None if sends or _ACCEPTS.fullmatch(carried) else "with headers or a query")
         answer += marks.LOCAL if where.is_loopback else marks.DOWNLOADED
     return answer
 

@@ -1,0 +1,104 @@
+"""What the commands that list, show and revoke signed records have in common."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+from cyclopts import Parameter
+
+from remit.authority.records import Record
+from remit.authority.store import Authority
+from remit.cli import terminal
+from remit.cli.terminal import Json, say
+from remit.core import times
+from remit.core.errors import RemitError, UsageError
+from remit.core.home import Home
+from remit.effects.repository import find_project
+from remit.gate import upkeep
+from remit.gate.changes import Change, Revoke
+from remit.gate.gate import Gate
+from remit.hosts.registry import HOSTS
+from remit.service import client
+from remit.service.broker import AGENT_PREFIX
+
+R = TypeVar("R", bound=Record)
+
+Id = Annotated[str, Parameter(name="ID")]
+All = Annotated[bool, Parameter(name="--all", help="Include those that have ended.", show_default=False)]
+
+
+def authority() -> Authority:
+    home = Home.locate()
+    return upkeep.read_authority(home) if home.is_set_up else Authority([])
+
+
+@contextlib.contextmanager
+def open_gate() -> Iterator[Gate]:
+    home = Home.locate()
+    home.require_set_up()
+    with contextlib.closing(Gate(home)) as gate:
+        yield gate
+
+
+def sign(change: Change) -> list[Record]:
+    home = Home.locate()
+    if not home.is_set_up:
+        upkeep.set_up(home)
+    return client.apply(home, change)
+
+
+def project_of(folder: Path | None = None) -> str:
+    if folder and not folder.is_dir():
+        raise UsageError(f"{folder} is not a folder")
+    return find_project(os.path.realpath(folder or "."))
+
+
+def agent_named(name: str) -> str:
+    if name.lower() in HOSTS:
+        return name.lower()
+    if name.startswith(AGENT_PREFIX) and name != AGENT_PREFIX:
+        return name
+    raise UsageError(f"{name!r} is not an agent", f"Use one of: {', '.join(HOSTS)}, {AGENT_PREFIX}NAME.")
+
+
+def find(name: str, kind: type[R], words: str) -> R:
+    record = authority().find(name)
+    if not isinstance(record, kind):
+        raise RemitError(f"{name} is not the id of {words}")
+    return record
+
+
+def listed(kind: type[R], *, everything: bool) -> list[R]:
+    known, now = authority(), times.now()
+    return [
+        each for each in known.records if isinstance(each, kind) and (everything or known.state(each, now) == "active")
+    ]
+
+
+def fields(record: Record, known: Authority) -> dict[str, Any]:
+    absent = dict.fromkeys(record.__struct_fields__)
+    return absent | dict(msgspec.to_builtins(record)) | {"state": known.state(record, times.now())}
+
+
+def show_list(records: list[R], summary: Callable[[R], str], if_none: str, *, json: bool) -> None:
+    known, now = authority(), times.now()
+    if json:
+        terminal.print_json([fields(record, known) for record in records])
+    elif records:
+        rows = ([each.id, known.state(each, now), expiry(each), summary(each)] for each in records)
+        terminal.table(rows, ["ID", "STATE", "EXPIRES", "WHAT"])
+    else:
+        say(if_none)
+
+
+def expiry(record: Record) -> str:
+    return times.local(record.expires_at) if record.expires_at else "never"
+
+
+def revoke(name: Id, /, *, json: Json = False) -> None:
+    """End one, from the next call on."""
+    [record] = client.apply(Home.locate(), Revoke(name))
+    terminal.print_json(record) if json else say(f"Revoked {name}.")
