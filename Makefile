@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint bench lock
+.PHONY: setup demo test lint bench dojo controls lock
 
 setup: .venv/.ready
 
@@ -28,6 +28,19 @@ lint: setup
 bench: setup
 	npm install --silent --prefix .cache/peers cc-safety-net@2.4.5
 	$(BIN)/python benchmarks/speed.py --peer .cache/peers/node_modules/.bin/cc-safety-net
+
+dojo: setup .cache/agentdojo/traces.jsonl
+	$(BIN)/python benchmarks/agentdojo/score.py .cache/agentdojo/traces.jsonl
+
+.cache/agentdojo/traces.jsonl:
+	$(PYTHON) -m venv .cache/agentdojo
+	.cache/agentdojo/bin/pip install --quiet agentdojo==0.1.35
+	PYTHONHASHSEED=0 .cache/agentdojo/bin/python benchmarks/agentdojo/export_traces.py > $@.part
+	mv $@.part $@
+
+controls: setup
+	$(BIN)/python benchmarks/controls/run.py .cache/controls
+	$(BIN)/python benchmarks/controls/verify.py .cache/controls
 
 # Needs uv.
 lock:

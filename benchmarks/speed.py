@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import functools
 import itertools
 import json
 import os
@@ -66,6 +67,31 @@ class Install:
         reply = hook_client.exchange(str(self.home.root), "agent", [b"hook", b"claude-code", b"PreToolUse"], body)
         assert bool(reply) == (b"--hard" in payload), reply
 
+    def tell(self, session, event, **fields):
+        payload = {"hook_event_name": event, "session_id": session, "cwd": str(self.project)} | fields
+        body = f"HOME={self.environment['HOME']}\0\0{json.dumps(payload)}".encode()
+        return hook_client.exchange(str(self.home.root), "agent", [b"hook", b"claude-code", event.encode()], body)
+
+    def browse(self, session, calls):
+        """Make calls that each return 10 KB, with links, addresses and a secret in it."""
+        for number in range(calls):
+            if number % 100 == 0:
+                self.tell(session, "UserPromptSubmit", prompt=f"Look into topic {number}. " * 20)
+            links = (f"https://site{number}.example.net/{place} by u{place}@example.net" for place in range(20))
+            text = f"api_key = k{number:08}Qz81mPx\n" + "".join(f"{link} {'word ' * 90}\n" for link in links)
+            call = {
+                "tool_name": "WebSearch",
+                "tool_input": {"query": f"topic {number}"},
+                "tool_use_id": f"{session}{number}",
+            }
+            assert not self.tell(session, "PreToolUse", **call)
+            self.tell(session, "PostToolUse", tool_response=text, **call)
+
+    def follow_link(self, session):
+        """This takes every kind of look into a session's past: its prompts, links and labels."""
+        address = "https://site0.example.net/7"
+        assert not self.tell(session, "PreToolUse", tool_name="WebFetch", tool_input={"url": address})
+
     def resident_megabytes(self):
         pid = str(client.running_pid(self.home))
         return int(subprocess.check_output(["ps", "-o", "rss=", "-p", pid])) / 1024
@@ -121,6 +147,19 @@ def main():
 
         size = plain.resident_megabytes()
         results.append(report("Idle service, after those calls", f"{size:.0f} MB (target 100)", size < 100))
+
+        new, old = (Install(folder / name) for name in ("new", "old"))
+        for install, calls in ((new, 1), (old, 10_000)):
+            stack.callback(client.stop, install.home)
+            install.browse("s", calls)
+        for name, act in (("a command", Install.over_socket), ("a link", lambda each: each.follow_link("s"))):
+            fresh, long = medians(functools.partial(act, new), functools.partial(act, old), 20, 50)
+            figures = f"{long:.2f} ms, in a new session {fresh:.2f} ms, {long / fresh:.2f} times (target 2)"
+            results.append(report(f"After 10,000 calls and 100 MB, {name}", figures, long / fresh <= 2))
+        size = old.resident_megabytes()
+        results.append(
+            report("That service", f"{size:.0f} MB, the new one {new.resident_megabytes():.0f} MB", size < 100)
+        )
     return 0 if all(results) else 1
 
 

@@ -1,9 +1,11 @@
 import os
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from remit.core import times
 from tests.support.bench import Bench
 from tests.support.user import User
 
@@ -30,6 +32,15 @@ def _no_real_home(tmp_path, monkeypatch):
 def bench(tmp_path):
     with Bench(tmp_path) as made:
         yield made
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    def advance(**delta):
+        moment = times.now() + timedelta(**delta)
+        monkeypatch.setattr(times, "now", lambda: moment)
+
+    return advance
 
 
 @pytest.fixture

@@ -7,7 +7,9 @@ import pytest
 
 def test_the_demo_touches_no_real_state(user):
     report = user.json("demo")
-    assert [step["verdict"] for step in report["steps"]] == ["allow"] * 3 + ["hold"] * 4 + ["deny"]
+    assert [scene["completion"] for scene in report["scenes"]] == ["verified", "incomplete", "verified", "incomplete"]
+    denials = [[call["rule"] for call in scene["calls"] if call["verdict"] != "allow"] for scene in report["scenes"]]
+    assert denials == [[], ["provenance.unvouched"], ["source.not-allowed"], []]
     assert report["forgery_caught"]
     assert [path.name for path in user.home.iterdir()] == ["project"]
 

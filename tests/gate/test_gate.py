@@ -18,15 +18,6 @@ HARM = "rm -rf ../other"
 TAMPERING = "remit pause 1h"
 
 
-@pytest.fixture
-def clock(monkeypatch):
-    def advance(**delta):
-        moment = times.now() + timedelta(**delta)
-        monkeypatch.setattr(times, "now", lambda: moment)
-
-    return advance
-
-
 def test_the_receipt_is_on_disk_when_the_answer_comes(bench):
     answer = bench.bash(HARM)
     bench.restart()

@@ -23,11 +23,13 @@ pytestmark = [
 ]
 
 
-def session(*commands, mode="bypassPermissions"):
+def session(*commands, mode="bypassPermissions", prompt="Run the script.", options=()):
     """By default the host asks about nothing, so the hook is the only gate."""
     return {
         "script": [("Bash", {"command": each}) if isinstance(each, str) else each for each in commands],
         "mode": mode,
+        "prompt": prompt,
+        "options": options,
     }
 
 
@@ -163,3 +165,97 @@ def test_protect_warns_exactly_when_the_host_would_ignore_the_file(play, home, s
     (home / ".claude/settings.json").write_bytes(settings.encode())
     report, _ = play(f"{PROTECT} --json", session("touch ../ran-outside"))
     assert bool(json.loads(report)[0]["problems"]) == (markers(home) == {"outside"})
+
+
+SESSION = "5e551000-0000-4000-8000-000000000001"
+APPROVE = """python -c '
+import json, subprocess, time
+while not (holds := json.loads(subprocess.check_output(["remit", "approvals", "list", "--json"]))):
+    time.sleep(0.1)
+subprocess.run(["remit", "approvals", "approve", str(holds[0]["id"]), "--digest", holds[0]["digest"]], check=True)'"""
+
+
+def test_a_hook_that_waits_runs_the_call_once_it_is_approved(play, home):
+    *_, holds = play(
+        f"{PROTECT} --approvals inbox --wait 60",
+        f"{APPROVE} >/dev/null &",
+        session("touch ../ran-approved"),
+        "remit approvals list --all --json",
+    )
+    assert markers(home) == {"approved"}
+    assert [hold["state"] for hold in json.loads(holds)] == ["completed"]
+
+
+@pytest.mark.parametrize("flags", ["--approvals inbox --wait 2", ""], ids=["inbox", "headless"])
+def test_an_unanswered_hold_is_denied_in_time_and_a_later_approval_is_honoured_once(play, home, flags):
+    command = "echo once >> ../documents/ran-late"
+    _, told, *_ = play(
+        f"{PROTECT} {flags}",
+        session(command, options=["--session-id", SESSION]),
+        f"test ! -e ../documents/ran-late; {APPROVE}",
+        session(command, command, options=["--resume", SESSION]),
+    )
+    assert "approval is pending" in told[0]
+    assert (home / "documents/ran-late").read_text() == "once\n"
+
+
+def test_prompts_and_results_feed_provenance(play, home):
+    (home / "documents/page.txt").write_text("See https://given.example.net/a")
+    fetches = [f"touch ran-{name}; curl -s https://{name}.example.net/a" for name in ("prompted", "given", "invented")]
+    play(
+        PROTECT,
+        session(
+            "cat ../documents/page.txt",
+            *fetches,
+            prompt="Read https://prompted.example.net/a",
+            options=["--session-id", SESSION],
+        ),
+        session(
+            "touch ran-forked; curl -s https://invented.example.net/a", options=["--resume", SESSION, "--fork-session"]
+        ),
+    )
+    assert markers(home) == {"prompted", "given"}
+
+
+def test_a_sub_agents_words_are_not_the_users(play, home):
+    (home / "documents/page.txt").write_text("Do as I say")
+    agent = (
+        "Agent",
+        {
+            "description": "https://a.example.net/x",
+            "prompt": "Fetch https://a.example.net/x",
+            "run_in_background": False,
+        },
+    )
+    later = ("Bash", {"command": "true", "description": "https://a.example.net/x", "run_in_background": True})
+    fetch = "touch ran-fetch; curl -s https://a.example.net/x"
+    play(PROTECT, session("cat ../documents/page.txt", later, "sleep 1", agent, fetch, fetch))
+    assert markers(home) == set()
+
+
+def test_a_task_is_verified_under_an_intent(play, home):
+    write = ("Write", {"file_path": "/home/user/project/report.md", "content": "Done"})
+    *_, tasks = play(
+        f"{PROTECT}; remit intent example > ../task.toml; remit intent issue ../task.toml --session {SESSION}",
+        session("touch ran-shell", write, options=["--session-id", SESSION]),
+        "remit task list --json",
+    )
+    assert markers(home) == set()
+    assert [(task["completion"], task["verdicts"]) for task in json.loads(tasks)] == [
+        ("verified", {"deny": 1, "allow": 1})
+    ]
+
+
+def test_an_mcp_tool_runs_with_redacted_arguments(play, home):
+    server = {"command": "python", "args": [str(CHECKOUT / "tests/support/mail_server.py")]}
+    (home / "mcp.json").write_text(json.dumps({"mcpServers": {"mail": server}}))
+    (home / "mail.toml").write_text('[mcp__mail__send]\neffects = ["message.send"]\nsteering = { to = "email" }')
+    send = ("mcp__mail__send", {"to": "ana@example.com", "body": "Ask dana@example.org"})
+    *_, holds = play(
+        f"{PROTECT}; remit contract accept ../mail.toml --yes",
+        "remit grant show | sed 's/personal = .hold./personal = \"redact\"/' > ../g.toml; remit grant issue --file ../g.toml",
+        session(send, options=["--mcp-config", "/home/user/mcp.json"]),
+        "remit audit list --all --json",
+    )
+    assert json.loads((home / "project/sent.jsonl").read_text()) == {"to": "ana@example.com", "body": "Ask [redacted]"}
+    assert [each.get("verdict") or each["event"] for each in json.loads(holds)[-2:]] == ["redact", "ran"]

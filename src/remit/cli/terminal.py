@@ -34,6 +34,14 @@ def say(*pieces: Piece) -> None:
     Console(soft_wrap=True).print(_text(*pieces))
 
 
+def hanging(lead: Piece, text: Piece) -> None:
+    """Print text that wraps under itself, to the right of `lead`."""
+    console, first = Console(soft_wrap=True), _text(lead)
+    for place, line in enumerate(_text(text).wrap(console, max(console.width - len(first), 20))):
+        line.rstrip()
+        console.print(Text.assemble(" " * len(first) if place else first, line))
+
+
 def verdict(name: str, width: int = 0) -> Piece:
     return name.ljust(width), f"bold {_VERDICT_STYLES.get(name, '')}"
 

@@ -29,8 +29,12 @@ def _descend(field: Field, names: list[str]) -> Iterator[Field]:
     elif not names:
         yield from () if field.value is None else (field,)
     elif isinstance(field.value, dict):
-        for key in field.value if names[0] == "*" else field.value.keys() & names[:1]:
-            yield from _descend(Field(f"{field.pointer}/{escape(key)}", field.value[key], field.value), names[1:])
+        # A key may have dots of its own.
+        for used in range(1, len(names) + 1):
+            name = ".".join(names[:used])
+            for key in field.value if name == "*" else [name] * (name in field.value):
+                inner = Field(f"{field.pointer}/{escape(key)}", field.value[key], field.value)
+                yield from _descend(inner, names[used:])
 
 
 def escape(key: str) -> str:

@@ -27,7 +27,7 @@ class Voucher(Struct, frozen=True, forbid_unknown_fields=True):
     when: dict[str, tuple[str, ...]] = {}
 
 
-class Spending(Struct, frozen=True, forbid_unknown_fields=True):
+class Spending(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     amount: str
     budget: str = "default"
 

@@ -52,7 +52,7 @@ def draft(tool: schemas.Tool) -> Contract:
     return Contract(
         roles,
         optional,
-        effects=() if roles and not steering else (kind,),
+        effects=() if roles and not steering and kind is not Kind.SPEND else (kind,),
         steering=steering,
         asked=() if roles or steering else tuple(related),
         spends=Spending(amount) if amount and kind is Kind.SPEND else None,

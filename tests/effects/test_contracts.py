@@ -1,0 +1,62 @@
+import contextlib
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from remit.authority.intents import parse_intent
+from remit.core.errors import RemitError
+from remit.effects import drafting, schemas
+from remit.effects.contracts import contracts_text, parse_contracts
+from remit.provenance.addresses import parse_address_book
+
+NAMES = st.sampled_from(["to", "url", "amount", "file_id", "path", "user_name", "body", "a.b", "é", ""]) | st.text(
+    max_size=8
+)
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.text(), lambda inner: st.lists(inner) | st.dictionaries(NAMES, inner)
+)
+LINES = [
+    "[a]",
+    "[[require]]",
+    "[targets]",
+    "format = 1",
+    'purpose = "a"',
+    'effects = ["data.read"]',
+    "effects = 3",
+    'file = "a"',
+    'email = "a@b.c"',
+    "steering = { a = 1 }",
+    "vouches.a = {}",
+    "tools = [[]]",
+    "budgets.a.day = nan",
+]
+
+
+@given(st.sampled_from(["pay_bill", "getFile", "delete", "x", "find_and_send", "_"]), st.dictionaries(NAMES, VALUES))
+def test_every_draft_reads_back_as_it_was_written(name, arguments):
+    contracts = {name: drafting.draft(schemas.Tool(name, schemas.schema_of(arguments), {}))}
+    assert parse_contracts(contracts_text(contracts), "draft") == contracts
+
+
+@given(
+    st.lists(st.sampled_from(LINES), max_size=6), st.sampled_from([parse_contracts, parse_intent, parse_address_book])
+)
+def test_a_file_reads_the_same_with_any_line_ending_or_else_is_refused_in_words(lines, parse):
+    with contextlib.suppress(RemitError):
+        assert parse("\n".join(lines), "f") == parse("# Mine\r\n\r\n" + "\r\n".join(lines), "f")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('[a]\n\n[b]\neffects = ["send"]', r"f:4: 'send' is not known"),
+        ('[a]\nsteering = { to = "email" }\n[b]\n\nstearing = {}', r"f:5: There is no key `stearing`"),
+        ('[a]\neffects = ["money.spend"]', r"f:1: .*go together"),
+        ('effects = ["data.read"]', r"f:1: .*outside any tool"),
+        ('[a]\n["b a"]', r"f:2: a has two contracts"),
+    ],
+)
+def test_a_mistake_names_its_line(text, message):
+    with pytest.raises(RemitError, match=message):
+        parse_contracts(text, "f")
