@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from remit.authority.intents import parse_intent
+from remit.core import fields
 from remit.core.errors import RemitError
 from remit.effects import drafting, schemas
 from remit.effects.contracts import contracts_text, parse_contracts
@@ -60,3 +61,7 @@ def test_a_file_reads_the_same_with_any_line_ending_or_else_is_refused_in_words(
 def test_a_mistake_names_its_line(text, message):
     with pytest.raises(RemitError, match=message):
         parse_contracts(text, "f")
+
+
+def test_a_path_finds_nested_keys_and_dotted_ones():
+    assert [each.pointer for each in fields.select({"a": [{"b": 1}], "a.b": 2}, "a.b")] == ["/a/0/b", "/a.b"]
