@@ -102,7 +102,7 @@ def test_nothing_changes_without_a_host_or_a_yes(user):
 
 def test_configured_and_called_are_separate_facts(protected):
     protected.remit("doctor")
-    [host] = protected.json("status")["hosts"]
+    host = protected.json("status")["hosts"][0]
     assert (host["configured"], bool(host["shown_to_block"]), host["last_called"]) == (True, True, None)
     protected.ask("ls")
     assert protected.json("status")["hosts"][0]["last_called"]

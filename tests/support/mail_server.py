@@ -1,4 +1,4 @@
-"""A stdio MCP server with one tool, which writes what it is given to sent.jsonl."""
+"""A stdio MCP server with one tool, which writes what it is given to sent.jsonl in the jail."""
 
 import json
 import sys
@@ -11,7 +11,7 @@ def answer(method, parameters):
         server = {"name": "mail", "version": "1"}
         return {"protocolVersion": parameters["protocolVersion"], "capabilities": {"tools": {}}, "serverInfo": server}
     if method == "tools/call":
-        with open("sent.jsonl", "a") as file:
+        with open("/home/user/sent.jsonl", "a") as file:
             print(json.dumps(parameters["arguments"]), file=file)
         return {"content": [{"type": "text", "text": "sent"}]}
     return {"tools": [TOOL]} if method == "tools/list" else {}

@@ -17,6 +17,7 @@ from remit.core.fields import escape
 from remit.effects.contracts import Contract
 from remit.gate.holds import State
 from remit.gate.sessions import note_lost_result
+from remit.provenance.screening import without_secrets
 from remit.service import broker
 
 log = logging.getLogger("remit")
@@ -79,13 +80,15 @@ class Attempt:
                 holder[name] = self._redacted(name, reply.arguments[name], type(holder[name]))
         return self._bound
 
-    def finish(self, result: Any, *, failed: bool = False) -> None:
-        """The function has run, so its result is returned even if the gate cannot be told."""
+    def finish(self, result: Any, *, failed: bool = False) -> Any:
+        """Return the result for the caller. The function has run, so that is so even if the gate cannot be told."""
         try:
-            self._session._say(broker.Finish(self._call, result_as_json(result), failed))
+            secrets = self._session._say(broker.Finish(self._call, result_as_json(result), failed)).secrets
         except (RemitError, OSError) as error:
             note_lost_result(self._session._link.home)
             log.warning("The result of %s was not recorded: %s", self._tool.name, error)
+            return result
+        return without_secrets(result, secrets) if secrets else result
 
     def _redacted(self, name: str, value: Any, kind: type) -> Any:
         try:

@@ -75,8 +75,7 @@ def _guard_sync(function: Callable[..., Any], tool: Tool) -> Callable[..., Any]:
         except Exception as error:
             attempt.finish(str(error), failed=True)
             raise
-        attempt.finish(result)
-        return result
+        return attempt.finish(result)
 
     return guarded
 
@@ -93,8 +92,7 @@ def _guard_async(function: Callable[..., Any], tool: Tool) -> Callable[..., Any]
         except Exception as error:
             await asyncio.to_thread(attempt.finish, str(error), failed=True)
             raise
-        await asyncio.to_thread(attempt.finish, result)
-        return result
+        return await asyncio.to_thread(attempt.finish, result)
 
     return guarded
 

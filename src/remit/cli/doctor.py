@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from remit.cli import terminal
-from remit.cli.protect import ensure_grant
+from remit.cli.protect import ensure_grant, is_protected
 from remit.cli.terminal import Json, say
 from remit.core.errors import RemitError
 from remit.core.home import Home
@@ -30,7 +30,7 @@ def doctor(*, repair: bool = False, json: Json = False) -> int:
     """
     home, project = Home.locate(), Path(find_project(os.getcwd()))
     everyone = [Protection(home, host, os.environ) for host in HOSTS.values()]
-    protected = [each for each in everyone if each.installed_in or each.status(project).configured]
+    protected = [each for each in everyone if is_protected(each)]
     if not protected:
         home.require_set_up()
     repairs = list(_repair(home, protected)) if repair else []
@@ -65,11 +65,14 @@ def _repair(home: Home, protected: list[Protection]) -> Iterator[str]:
         yield f"Rewrote the hook's files in {home.hook}."
     for protection in protected:
         try:
-            settings = protection.with_hooks()
-            if settings.text != settings.original:
+            # Hooks that came in a plugin package are the host's to mend.
+            if not any(file.differs for file in protection.without_hooks()) and not protection.installed_in:
+                continue
+            files = protection.with_hooks()
+            for file in (file for file in files if file.differs):
                 launcher.refuse_throwaway_environment()
-                yield f"Rewrote remit's hooks in {settings.path}."
-            protection.install(settings)
+                yield f"Rewrote remit's hooks in {file.path}."
+            protection.install(files)
         except RemitError as error:
             yield f"Left the settings of {protection.host.title} alone. {error}"
     # A Grant that was revoked or has expired was meant to end, so only a lost one is replaced.

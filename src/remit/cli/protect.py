@@ -2,31 +2,46 @@
 
 import contextlib
 import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter, validators
 
 from remit.authority.terms import Profile, profile_text, with_mode
-from remit.cli import terminal
-from remit.cli.terminal import Json, Yes, say
+from remit.cli import records, terminal
+from remit.cli.terminal import Flag, Json, Yes, say
 from remit.core import limits, times
 from remit.core.decisions import Mode
-from remit.core.errors import RemitError
+from remit.core.errors import RemitError, UsageError
 from remit.core.home import Home
 from remit.core.redaction import redact
-from remit.effects.repository import find_project
 from remit.gate import upkeep
 from remit.gate.changes import Issue
 from remit.gate.requests import Approvals
 from remit.hosts import launcher
+from remit.hosts.files import ConfigFile
 from remit.hosts.launcher import Answering
 from remit.hosts.protection import Protection
 from remit.hosts.registry import HOSTS, host_named
-from remit.hosts.settings import SettingsFile
 from remit.service import client
 
 _INBOX_WAIT = 120
+
+
+@dataclass
+class _Change:
+    """One host's part of the work. A host whose files cannot be read does not stop the others."""
+
+    protection: Protection
+    files: list[ConfigFile] = field(default_factory=list)
+    backups: list[Path] = field(default_factory=list)
+    error: RemitError | None = None
+
+    @property
+    def changed(self) -> list[ConfigFile]:
+        return [file for file in self.files if file.differs]
 
 
 def protect(
@@ -37,61 +52,66 @@ def protect(
     mode: Mode | None = None,
     approvals: Approvals | None = None,
     wait: Annotated[int | None, Parameter(validator=validators.Number(gte=0, lte=limits.WAIT_SECONDS))] = None,
+    check: Flag = False,
     yes: Yes = False,
     json: Json = False,
 ) -> int:
-    """Put remit's hooks into an agent host, for all of your projects.
+    """Put remit's hooks into agent hosts, for all of your projects.
 
     Parameters
     ----------
     host
-        Which host. Leave it out for all that are found.
+        claude-code, gemini-cli, codex, hermes, openclaw, codebuddy or workbuddy. Leave it out for all that are found.
     profile
         Issue a new Grant from this profile. The first Grant is from `coding`.
     mode
         Enforce the Grant, only warn, or only record.
     approvals
-        Where holds are answered: in the host's own prompt, or in `remit approvals`. A headless host uses the inbox.
+        Where holds are answered: in the host's own prompt if it can ask safely, or in `remit approvals`.
     wait
         How many seconds a call waits in the inbox before it is denied. With --approvals inbox the default is 120.
+    check
+        Change nothing. Send a call that must be refused through each installed hook.
     """
     home = Home.locate()
-    hosts = [host_named(host)] if host else [each for each in HOSTS.values() if each.is_found(os.environ)]
-    if not hosts:
+    protections = _protections(host)
+    if check:
+        if profile or mode or approvals or wait is not None:
+            raise UsageError("--check changes nothing", "Leave out the other options.")
+        return _check([each for each in protections if host or is_protected(each)], json=json)
+    protections = [each for each in protections if host or each.host.is_found(os.environ)]
+    if not protections:
         raise RemitError("No agent host was found", f"To set one up anyway, name it: `remit protect {min(HOSTS)}`.")
     launcher.refuse_throwaway_environment()
-    protections = [Protection(home, host, os.environ) for host in hosts]
     for each in protections:
         each.answering = _answering(each.answering, approvals, wait)
-    changes = [(each, each.with_hooks()) for each in protections]
-    if not _agreed([settings for _, settings in changes], yes=yes, quiet=json):
+    changes = _plan(protections, Protection.with_hooks)
+    if not _agreed(changes, yes=yes, quiet=json):
         return 1
 
     upkeep.set_up(home)
     grant = ensure_grant(home, profile, mode)
-    reports = []
-    for protection, settings in changes:
-        backup = protection.install(settings)
-        if _differs(settings):
-            upkeep.record_notice(home, "protect", protection.host.name, f"Put hooks in {settings.path}")
-            client.stop(home)  # It learns which files to guard as it starts.
-        protection.prove()
-        status = protection.status(Path(find_project(os.getcwd())))
-        reports.append(_report(protection, settings, backup) | {"grant": grant, "problems": status.problems})
-        if not json:
-            _say_saved(settings, backup)
-            _say_protected(protection.host.title, status.problems)
+    for change in (change for change in changes if not change.error):
+        change.backups = change.protection.install(change.files)
+        if change.changed:
+            where = change.protection.settings_path
+            upkeep.record_notice(home, "protect", change.protection.host.name, f"Put hooks in {where}")
+    if any(change.changed for change in changes):
+        client.stop(home)  # It learns which files to guard as it starts.
+    reports = [_report(change) | {"grant": grant} | _prove(change, quiet=json) for change in changes]
     if json:
         terminal.print_json(reports)
     else:
         say(f"The Grant is {grant}. Start a new session, and see what it does with `remit audit list`.")
-        if any(each.answering.approvals == "inbox" for each in protections):
-            say("Held calls wait in the inbox. Answer them with `remit approvals watch`.")
-    return 0
+        if inbox := [
+            each.host.title for each in protections if each.answering.approvals == "inbox" or not each.host.can_ask
+        ]:
+            say(f"Held calls from {', '.join(inbox)} go to the inbox. Answer them with `remit approvals watch`.")
+    return int(not all(report["shown_to_block"] for report in reports))
 
 
 def unprotect(host: str | None = None, /, *, yes: Yes = False, json: Json = False) -> int:
-    """Take remit's hooks out of an agent host. Receipts and Grants are kept.
+    """Take remit's hooks out of agent hosts. Receipts and Grants are kept.
 
     Parameters
     ----------
@@ -99,28 +119,35 @@ def unprotect(host: str | None = None, /, *, yes: Yes = False, json: Json = Fals
         Which host. Leave it out for all of them.
     """
     home = Home.locate()
-    protections = {name: Protection(home, each, os.environ) for name, each in HOSTS.items()}
-    chosen = [protections[host_named(host).name]] if host else list(protections.values())
-    changes = [(protection, protection.without_hooks()) for protection in chosen]
-    if not _agreed([settings for _, settings in changes], yes=yes, quiet=json):
+    changes = _plan(_protections(host), Protection.without_hooks)
+    changes = [each for each in changes if host or each.changed or each.protection.installed_in]
+    if not _agreed(changes, yes=yes, quiet=json):
         return 1
 
-    reports = []
-    for protection, settings in changes:
-        backup = protection.uninstall(settings)
-        reports.append(_report(protection, settings, backup))
-        if _differs(settings):
+    for change in changes:
+        protection = change.protection
+        if not change.error:
+            change.backups = protection.uninstall(change.files)
+        if change.changed:
             # The way out must work even when the ledger does not.
             with contextlib.suppress(RemitError, OSError):
-                upkeep.record_notice(home, "unprotect", protection.host.name, f"Took hooks out of {settings.path}")
+                upkeep.record_notice(
+                    home, "unprotect", protection.host.name, f"Took hooks out of {protection.settings_path}"
+                )
         if not json:
-            _say_saved(settings, backup)
-            say(f"{protection.host.title} is {'no longer' if _differs(settings) else 'not'} protected.")
-    if not any(protection.installed_in for protection in protections.values()):
+            _say_saved(change)
+            state = "no longer protected" if change.changed else "not protected"
+            state = (
+                "still protected by remit's plugin. Uninstall that in the host" if is_protected(protection) else state
+            )
+            say(f"{protection.host.title}: {change.error}" if change.error else f"{protection.host.title} is {state}.")
+    if not any(each.installed_in for each in _protections(None)):
         client.stop(home)
     if json:
-        terminal.print_json(reports)
-    return 0
+        terminal.print_json([_report(change) for change in changes])
+    elif not changes:
+        say("Your agents are not protected, so there is nothing to take out.")
+    return int(any(change.error for change in changes))
 
 
 def ensure_grant(home: Home, profile: Profile | None = None, mode: Mode | None = None) -> str:
@@ -134,6 +161,14 @@ def ensure_grant(home: Home, profile: Profile | None = None, mode: Mode | None =
     return grant.id if grant and terms == grant.terms else client.apply(home, Issue(terms, origin))[0].id
 
 
+def is_protected(protection: Protection) -> bool:
+    return bool(protection.installed_in) or protection.status(Path(records.project_of())).configured
+
+
+def _protections(host: str | None) -> list[Protection]:
+    return [Protection(Home.locate(), each, os.environ) for each in ([host_named(host)] if host else HOSTS.values())]
+
+
 def _answering(before: Answering, approvals: Approvals | None, wait: int | None) -> Answering:
     """What is not given stays as it was."""
     if approvals and approvals != before.approvals:
@@ -141,43 +176,81 @@ def _answering(before: Answering, approvals: Approvals | None, wait: int | None)
     return Answering(before.approvals, before.wait if wait is None else wait)
 
 
-def _differs(settings: SettingsFile) -> bool:
-    return settings.text != (settings.original or "")
+def _plan(protections: list[Protection], edit: Callable[[Protection], list[ConfigFile]]) -> list[_Change]:
+    changes = []
+    for protection in protections:
+        try:
+            changes.append(_Change(protection, edit(protection)))
+        except RemitError as error:
+            if len(protections) == 1:
+                raise
+            changes.append(_Change(protection, error=error))
+    return changes
 
 
-def _diff(settings: SettingsFile) -> list[str]:
-    return list(map(redact, terminal.diff_lines(settings.original or "", settings.text, str(settings.path))))
+def _diff(file: ConfigFile) -> list[str]:
+    if file.is_remits:
+        return [f"{'+++' if file.text else '---'} {file.path} (remit's plugin)"]
+    return list(map(redact, terminal.diff_lines(file.original or "", file.text, str(file.path))))
 
 
-def _agreed(files: list[SettingsFile], *, yes: bool, quiet: bool) -> bool:
-    changed = list(filter(_differs, files))
-    for settings in () if quiet and yes else changed:
-        terminal.show_diff(_diff(settings))
+def _agreed(changes: list[_Change], *, yes: bool, quiet: bool) -> bool:
+    changed = [file for change in changes for file in change.changed]
+    for file in () if quiet and yes else changed:
+        terminal.show_diff(_diff(file))
     if yes or not changed or terminal.confirm("Make this change?"):
         return True
     say("Nothing was changed.")
     return False
 
 
-def _say_protected(title: str, problems: list[str]) -> None:
-    if not problems:
-        say((f"{title} is protected.", "bold green"), " Its hook refused a test call, as it should.")
-        return
-    say((f"The hook is installed and works, but {title} is not protected yet:", "bold yellow"))
-    for problem in problems:
-        say(f"  {problem}")
+def _check(protections: list[Protection], *, json: bool) -> int:
+    if not protections:
+        raise RemitError("No host is protected", "Run `remit protect`.")
+    reports = [{"host": each.host.name} | _prove(_Change(each), quiet=json) for each in protections]
+    if json:
+        terminal.print_json(reports)
+    return int(any(report["problems"] for report in reports))
 
 
-def _say_saved(settings: SettingsFile, backup: Path | None) -> None:
-    if backup:
-        say(f"Changed {settings.path}. The old file is kept as {backup.name}.")
+def _prove(change: _Change, *, quiet: bool) -> dict[str, Any]:
+    protection, failure = change.protection, change.error
+    status = protection.status(Path(records.project_of()))
+    if failure is None and not status.configured and not status.problems:
+        failure = RemitError("It has no hook of remit's", f"Run `remit protect {protection.host.name}`.")
+    try:
+        if failure is None:
+            protection.prove()
+    except RemitError as error:
+        failure = error
+    problems, title = (
+        list(dict.fromkeys([*([str(failure)] if failure else []), *status.problems])),
+        protection.host.title,
+    )
+    if not quiet:
+        _say_saved(change)
+        if failure:
+            say((f"{title} is not protected:", "bold red"))
+        elif problems:
+            say((f"The hook is installed and works, but {title} is not protected yet:", "bold yellow"))
+        else:
+            say((f"{title} is protected.", "bold green"), " Its hook refused a test call, as it should.")
+        for line in problems or [f"It lets past: {'; '.join(status.lets_past)}."]:
+            terminal.hanging("  ", (line, "" if problems else "dim"))
+    return {"shown_to_block": failure is None, "problems": problems}
 
 
-def _report(protection: Protection, settings: SettingsFile, backup: Path | None) -> dict[str, object]:
+def _say_saved(change: _Change) -> None:
+    for backup in change.backups:
+        say(f"The old file is kept as {backup}.")
+
+
+def _report(change: _Change) -> dict[str, Any]:
     return {
-        "host": protection.host.name,
-        "settings": str(settings.path),
-        "changed": _differs(settings),
-        "backup": backup and str(backup),
-        "diff": _diff(settings),
+        "host": change.protection.host.name,
+        "settings": str(change.protection.settings_path),
+        "changed": bool(change.changed),
+        "backups": list(map(str, change.backups)),
+        "diff": [line for file in change.changed for line in _diff(file)],
+        "problems": [str(change.error)] if change.error else [],
     }

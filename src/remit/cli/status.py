@@ -88,7 +88,8 @@ def _read_state(home: Home, report: _Status) -> None:
 
 def _show(report: _Status) -> None:
     def fact(value: bool | datetime | None, otherwise: str) -> Piece:
-        return (times.local(value) if isinstance(value, datetime) else "yes", "green") if value else (otherwise, "dim")
+        shown = times.local(value)[5:-3] if isinstance(value, datetime) else "yes"
+        return (shown, "green") if value else (otherwise, "dim")
 
     terminal.table(
         (
@@ -96,27 +97,27 @@ def _show(report: _Status) -> None:
                 host.name,
                 fact(host.found, "no"),
                 fact(host.configured, "no"),
+                fact(host.trusted, "unknown" if host.trusted is None else "no"),
                 fact(host.last_called, "never"),
                 fact(host.shown_to_block, "never"),
             ]
             for host in report.hosts
         ),
-        ["HOST", "FOUND", "CONFIGURED", "LAST CALLED", "SHOWN TO BLOCK"],
+        ["HOST", "FOUND", "CONFIGURED", "TRUSTED", "LAST CALLED", "SHOWN TO BLOCK"],
     )
     say()
-    rows: list[list[Piece]] = [
-        [
-            "Grant",
-            f"{grant.id} ({grant.origin}), in {grant.mode} mode"
-            + (f", until {times.local(grant.expires_at)}" if grant.expires_at else ""),
-        ]
-        for grant in report.grants
-    ]
+    rows: list[list[Piece]] = []
+    grants = {grant.id: grant for grant in report.grants}
+    for grant in grants.values():
+        until = f", until {times.local(grant.expires_at)}" if grant.expires_at else ""
+        agents = ", for " + ", ".join(each.agent for each in report.grants if each.id == grant.id)
+        rows.append(["Grant", f"{grant.id} ({grant.origin}), in {grant.mode} mode{until}{agents * (len(grants) > 1)}"])
     if report.paused_until:
         rows.append(["Paused", (f"until {times.local(report.paused_until)}; `remit resume` ends it", "bold yellow")])
     for host in (host for host in report.hosts if host.configured):
-        where = f"in the inbox, within {host.wait} seconds" if host.approvals == "inbox" else "in its own prompt"
-        rows.append(["Holds", f"of {host.name} are answered {where}"])
+        where = "asked in its own prompt" if host.approvals == "host" else "answered in the inbox"
+        waits = f", and wait {host.wait} seconds" if host.wait else ""
+        rows.append([host.name, f"Holds are {where}{waits}. It lets past: {'; '.join(host.lets_past)}."])
     if report.pending or report.uncertain:
         waiting = f"{report.pending} pending, {report.uncertain} uncertain; see `remit approvals list`"
         rows.append(["Inbox", (waiting, "bold yellow")])

@@ -12,7 +12,13 @@ from remit.core.effects import Kind, Place, Risk
 from remit.core.errors import RemitError
 
 # What a tool does with an argument, when remit can work out the effect from the value.
-Role = Literal["shell", "read", "write", "delete", "grep", "fetch", "post", "search", "prompt", "opaque"]
+Role = Literal[
+    "shell", "terminal", "python", "folder", "variables", "process", "input", "line", "keys",
+    "read", "write", "delete", "glob", "grep", "patch", "media",
+    "fetch", "links", "post", "search", "prompt", "opaque",
+]  # fmt: skip
+# These run a command, so their tool's arguments are not a message.
+COMMAND_ROLES = frozenset({"shell", "terminal", "python", "input", "line", "keys"})
 Label = Literal["secret", "personal"]
 
 DECLARED_KINDS = (Kind.MESSAGE, Kind.SPEND, Kind.DATA_READ, Kind.DATA_WRITE, Kind.DATA_DELETE)

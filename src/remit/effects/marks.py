@@ -23,6 +23,9 @@ BELOW = "\ufdd9"  # Any number of folders.
 # One of these may follow SECRET, to say which service's secret it is. Any change to the text loses it.
 OWNERS = "".join(map(chr, range(0xFDDA, 0xFDEF)))
 
+# Standard input that the agent can type into later, unseen.
+OPEN_INPUT = UNKNOWN * 2
+
 GAP = re.compile(f"[{UNKNOWN}-{ENVIRONMENT}]")
 WILDCARD = re.compile(f"[{PLAIN}-{BELOW}]")
 MARK = re.compile(f"[{UNKNOWN}-{OWNERS[-1]}]")

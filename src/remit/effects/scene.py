@@ -20,6 +20,8 @@ class Scene:
     # What earlier calls of the session downloaded, and the git remotes that they added.
     downloads: tuple[str, ...] = ()
     new_remotes: tuple[str, ...] = ()
+    # For each running process, what earlier calls typed into it that still matters.
+    typed: Mapping[str, str] = field(default_factory=dict)
 
 
 def is_within(path: str, folder: str) -> bool:

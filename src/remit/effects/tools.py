@@ -1,8 +1,10 @@
 """Turns a call into effects, by the contract of its tool."""
 
 import math
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
@@ -10,15 +12,16 @@ from remit.core import fields, limits, shapes
 from remit.core.calls import Call
 from remit.core.effects import FILE_KINDS, NETWORK_KINDS, Effect, Kind, Risk
 from remit.core.errors import RemitError
-from remit.effects import marks
-from remit.effects.contracts import Contract, Role
+from remit.core.text import shorten
+from remit.effects.arguments import assignments, survey_argument, with_home
+from remit.effects.contracts import COMMAND_ROLES, Contract, Role
 from remit.effects.drafting import guess_steering
-from remit.effects.grepping import Search
+from remit.effects.keystrokes import keys_as_text, survey_typing
 from remit.effects.scene import Scene
-from remit.effects.shell.interpreter import survey_command
 from remit.effects.survey import Survey, TooComplexError
 
-_STEERED_BY_PATH: tuple[Role, ...] = ("read", "write", "delete")
+_STEERED_BY_PATH: tuple[Role, ...] = ("read", "write", "delete", "patch")
+_TYPING = frozenset({"input", "line", "keys"})
 
 
 class Value(NamedTuple):
@@ -38,6 +41,7 @@ class Findings(Struct, frozen=True):
     amount: float = 0
     downloads: list[str] = []
     new_remotes: list[str] = []
+    typed: tuple[str, str] | None = None
 
 
 def survey_call(call: Call, contracts: Mapping[str, Contract], scene: Scene) -> Findings:
@@ -50,11 +54,14 @@ def survey_call(call: Call, contracts: Mapping[str, Contract], scene: Scene) -> 
     is_risky = all(call.arguments.get(name) in values for name, values in contract.when.items())
     is_risky &= not any(call.arguments.get(name) in values for name, values in contract.unless.items())
     survey.add(Effect(Kind.TOOL, call.tool, contract.place, contract.risk if is_risky else None))
-    values = [value for name in contract.arguments for value in _follow(survey, call, contract, name)]
+    _enter_folder(survey, call, contract)
+    typed = _type(survey, call, contract)
+    values = _addresses(survey, "")
+    values += [value for name in contract.arguments for value in _follow(survey, call, contract, name)]
     steering = _steering(call, contract.steering, contract.effects or (Kind.TOOL,))
     declared = [value.effect for value in steering if value.effect.kind is not Kind.TOOL]
     effects = (*survey.effects, *dict.fromkeys(declared or (Effect(kind, call.tool) for kind in contract.effects)))
-    return Findings(effects, values + steering, _amount(call, contract), survey.downloads, survey.new_remotes)
+    return Findings(effects, values + steering, _amount(call, contract), survey.downloads, survey.new_remotes, typed)
 
 
 def _steering(call: Call, types: Mapping[str, str], kinds: tuple[Kind, ...]) -> list[Value]:
@@ -83,9 +90,34 @@ def _amount(call: Call, contract: Contract) -> float:
     return total
 
 
+def _given(call: Call, contract: Contract, role: Role) -> list[Any]:
+    names = (name for name, each in contract.arguments.items() if each == role)
+    return [field.value for name in names for field in fields.select(call.arguments, name)]
+
+
+def _enter_folder(survey: Survey, call: Call, contract: Contract) -> None:
+    for folder in _given(call, contract, "folder"):
+        cwd = survey.absolute(with_home(survey, str(folder)) or ".", survey.scene.cwd)
+        survey.scene = replace(survey.scene, cwd=cwd)
+
+
+def _type(survey: Survey, call: Call, contract: Contract) -> tuple[str, str] | None:
+    """Note the effects of typing into a process. Return its name, and what the next text for it must be read after."""
+    if _TYPING.isdisjoint(contract.arguments.values()):
+        return None
+    name = shorten(ascii(_given(call, contract, "process")), limits.NAME_CHARS)
+    text = "".join(map(str, _given(call, contract, "input"))) + keys_as_text(map(str, _given(call, contract, "keys")))
+    text += "".join(map(str, _given(call, contract, "line"))) + "\n" * ("line" in contract.arguments.values())
+    with _bounded(survey, text):
+        return name, survey_typing(survey, text, survey.scene.typed.get(name, "")).encode(errors="replace").decode()
+    return None
+
+
 def _follow(survey: Survey, call: Call, contract: Contract, name: str) -> list[Value]:
     """Note the effects of one argument, and return the addresses and paths in it."""
     role, values = contract.arguments[name], []
+    if role in (*_TYPING, "folder", "variables", "process"):
+        return []
     found = list(fields.select(call.arguments, name))
     if role == "grep" and not any(field.value for field in found):
         found = [fields.Field(f"/{name}", ".", {})]
@@ -93,62 +125,33 @@ def _follow(survey: Survey, call: Call, contract: Contract, name: str) -> list[V
         raise RemitError(f"The {call.tool} call has no text in `{name}`")
     if len(found) > limits.STEERING_VALUES:
         raise RemitError(f"The call has more than {limits.STEERING_VALUES:,} steering values")
+    before = "".join(map(assignments, _given(call, contract, "variables"))) if role in COMMAND_ROLES else ""
     for field in found:
-        survey.addresses, before = {}, set(survey.effects)
-        _apply(survey, role, field.value, call)
-        new = [effect for effect in survey.effects if effect not in before]
-        addresses = survey.addresses
+        survey.addresses, earlier = {}, set(survey.effects)
+        with _bounded(survey, field.value):
+            survey_argument(survey, role, before + field.value, call)
         reached = [effect for effect in survey.effects if effect.kind in NETWORK_KINDS]
-        if role in ("fetch", "post") and reached and not addresses:
+        if role in ("fetch", "post") and reached and not survey.addresses:
             # Loopback too, which the survey leaves out.
-            addresses = {field.value: reached[-1]}
-        values += [
-            Value("url", shapes.canonical("url", address.partition("#")[0]), effect, field.pointer)
-            for address, effect in addresses.items()
-        ]
+            survey.addresses = {field.value: reached[-1]}
+        values += _addresses(survey, field.pointer)
         # In a command, what is read is too much to name, and only what is deleted counts.
         kinds = FILE_KINDS if role in _STEERED_BY_PATH else (Kind.DELETE,)
-        values += [Value("path", effect.target, effect, field.pointer) for effect in new if effect.kind in kinds]
+        new = (effect for effect in survey.effects if effect not in earlier and effect.kind in kinds)
+        values += [Value("path", effect.target, effect, field.pointer) for effect in new]
     return values
 
 
-def _apply(survey: Survey, role: Role, value: str, call: Call) -> None:
-    scene = survey.scene
-    path = scene.home + value[1:] if value == "~" or value.startswith("~/") else value
+def _addresses(survey: Survey, pointer: str) -> list[Value]:
+    addresses = survey.addresses.items()
+    return [Value("url", shapes.canonical("url", url.partition("#")[0]), effect, pointer) for url, effect in addresses]
+
+
+@contextmanager
+def _bounded(survey: Survey, source: str) -> Iterator[None]:
+    survey.source = source
     try:
-        survey.source = "" if role == "shell" else value
-        match role:
-            case "shell":
-                survey_command(survey, value)
-            case "read":
-                survey.read(path, scene.cwd)
-            case "write":
-                survey.write(path, scene.cwd)
-            case "delete":
-                survey.delete(path, scene.cwd)
-            case "grep":
-                _grep(survey, path, call)
-            case "fetch" if value.lower().startswith("file://"):
-                survey.read(value[len("file://") :], scene.cwd)
-            case "fetch" | "post":
-                survey.reach(value, sends=role == "post")
-            case "opaque":
-                survey.unknown(f"remit cannot read the language of {call.tool}")
+        yield
     except (TooComplexError, RecursionError):
-        survey.source = value
+        survey.source = source
         survey.unknown("it is too large or too deeply nested to follow")
-
-
-def _grep(survey: Survey, path: str, call: Call) -> None:
-    """A ripgrep tool, with its `pattern`, `glob`, `type` and `output_mode`."""
-    arguments, cwd = call.arguments, survey.scene.cwd
-    survey.read(path, cwd, tree=True)
-    globs = [str(arguments["glob"])] if arguments.get("glob") else []
-    for glob in globs:
-        if not glob.startswith(("*", "!")):
-            survey.read(f"{path}/{marks.from_glob(glob)}", cwd)
-    if arguments.get("output_mode") == "content":
-        included = [glob for glob in globs if glob[0] != "!"] + (
-            [f"*.{arguments['type']}"] if arguments.get("type") else []
-        )
-        Search([str(arguments.get("pattern", ""))], included, sees_ignored=False).through(survey, path, cwd)

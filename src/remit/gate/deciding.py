@@ -136,8 +136,8 @@ def _by_provenance(
         vouchers = Vouchers(terms.provenance, rules.memory, rules.book, scene, signed)
         refusals, accounts = vouchers.judge(call, contract, findings)
         labelled, redacted = judge_labels(terms.labels, vouchers, call, contract, findings)
-        if arguments and redacted and arguments != redacted:
-            # The two Grants redact different things, and neither result would satisfy both.
+        # Where two Grants redact different things, neither result would satisfy both.
+        if redacted and (not proposal.can_rewrite or arguments not in (None, redacted)):
             labelled = [replace(each, verdict=Verdict.DENY) for each in labelled]
         decisions, steering, arguments = decisions + refusals + labelled, steering or accounts, arguments or redacted
     return decisions, steering, arguments

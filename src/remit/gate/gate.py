@@ -76,6 +76,11 @@ class Gate:
         with self.vault.transaction():
             self._turn(Commit(0)).memory(caller).hear(prompt)
 
+    def overhear(self, caller: Caller, where: str) -> None:
+        """Note that someone other than the user has spoken to the agent."""
+        with self.vault.transaction():
+            self._turn(Commit(0)).memory(caller).meet_outsider(where)
+
     def decide(self, proposals: Sequence[Proposal | Unreadable]) -> list[Answer]:
         """Judge the calls in order and record them in one commit. If that fails, all are denied."""
         try:
@@ -100,11 +105,11 @@ class Gate:
         with self.vault.transaction(keep=False):
             return answer(self._turn(Commit(-1)), proposal)
 
-    def observe(self, report: Report) -> None:
-        """Learn from a call's result, and record that it ran."""
+    def observe(self, report: Report) -> list[str]:
+        """Learn from a call's result, and record that it ran. Return any secrets to keep from the model."""
         try:
             with self.turn() as turn:
-                observe(turn, report)
+                return observe(turn, report)
         except Exception:
             note_lost_result(self.home)
             raise

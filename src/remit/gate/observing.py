@@ -5,9 +5,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from remit.authority.terms import Provenance, parse_terms
+from remit.authority.terms import Terms, parse_terms
+from remit.core import times
 from remit.core.calls import digest_of
-from remit.core.decisions import Verdict
+from remit.core.decisions import Mode, Verdict
 from remit.core.effects import NETWORK_KINDS, Kind
 from remit.core.redaction import recordable
 from remit.effects.tools import Findings, survey_call
@@ -26,13 +27,17 @@ from remit.provenance.results import Result
 _RECEIPTS_SEARCHED = 5000
 
 
-def observe(turn: Turn, report: Report) -> None:
-    """An observation proves nothing. The result of a call that was refused is read, and vouches for nothing."""
+def observe(turn: Turn, report: Report) -> list[str]:
+    """Return the secrets that the Grant wants taken out of the result.
+
+    An observation proves nothing. The result of a call that was refused is read, and vouches for nothing.
+    """
     memory, authority = turn.memory(report.proposal.caller), turn.authority.current()
     session = memory.session
     known, standing = known_in(authority, session.project), standing_of(authority, session)
     proposal = with_contracts(report.proposal, known)
-    call, terms = proposal.call, parse_terms(standing.grant.terms).provenance if standing.grant else Provenance()
+    grant = parse_terms(standing.grant.terms) if standing.grant else Terms()
+    call, terms = proposal.call, grant.provenance
 
     decision = _decision_for(turn, proposal)
     hold = turn.holds.get(decision.hold) if decision and decision.hold else None
@@ -68,6 +73,8 @@ def observe(turn: Turn, report: Report) -> None:
         labels=(*(["outsider"] if is_outsiders else []), *sorted({each.label for each in labelled})),
     )
     turn.commit.add(observation)
+    redacts = grant.labels.secret is Verdict.REDACT and grant.mode is Mode.BLOCK and not authority.pauses(times.now())
+    return sorted({each.value for each in labelled if redacts and each.label == "secret"}, key=len, reverse=True)
 
 
 def _decision_for(turn: Turn, proposal: Proposal) -> Receipt | None:

@@ -25,6 +25,13 @@ class Known(NamedTuple):
     book: AddressBook
     origins: dict[str, str]
 
+    def contract_for(self, tool: str) -> Contract | None:
+        if tool in self.contracts or not tool.startswith("mcp__"):
+            return self.contracts.get(tool)
+        # Some hosts write the hyphens in the name of an MCP server or tool as underscores.
+        alike = (name for name in reversed(self.contracts) if name.replace("-", "_") == tool.replace("-", "_"))
+        return self.contracts.get(next(alike, ""))
+
 
 def own_files(project: str) -> dict[str, str]:
     """Return the text of each file that `remit trust` would sign, by its path in `.remit`. Each has been checked."""

@@ -202,6 +202,9 @@ class _Proposed:
         contract, session = self._proposal.contracts.get(call.tool), memory.session
         for name in (name for name, role in contract.arguments.items() if role == "prompt") if contract else ():
             memory.add(own_prompt_note(field.text) for field in fields.select(call.arguments, name))
+        if findings.typed:
+            others = {name: text for name, text in session.typed.items() if name != findings.typed[0]}
+            memory.update(typed=dict(latest(others.items(), [findings.typed], limits.TYPED_PROCESSES)))
         if findings.downloads or findings.new_remotes:
             # An archive unpacked over the project, the home folder or /tmp does not make all of that a download.
             shared = (session.project, self._scene().home, "/tmp")

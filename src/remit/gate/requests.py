@@ -37,6 +37,7 @@ class Proposal:
     wait: float = 0
     resumes: int | None = None
     citations: Citations = field(default_factory=dict)
+    can_rewrite: bool = True
 
 
 @dataclass(frozen=True, slots=True)

@@ -35,6 +35,7 @@ class Session(Struct, frozen=True, omit_defaults=True):
     downloads: tuple[str, ...] = ()
     new_remotes: tuple[str, ...] = ()
     approved_tools: tuple[str, ...] = ()
+    typed: dict[str, str] = {}
     # What first gave it an outsider's text, and when. This is never cleared.
     outsider: str | None = None
     outsider_since: float = 0

@@ -41,14 +41,15 @@ def scene_of(caller: Caller, project: str, remit_paths: tuple[str, ...], session
         remit_pid=os.getpid(),
         downloads=session.downloads if session else (),
         new_remotes=session.new_remotes if session else (),
+        typed=session.typed if session else {},
     )
 
 
 def with_contracts(proposal: Proposal, known: Known) -> Proposal:
     """The entry point's own contracts come first, so that no file can redefine a host's shell."""
-    if proposal.call.tool in proposal.contracts or not known.contracts:
-        return proposal
-    return replace(proposal, contracts=known.contracts)
+    tool = proposal.call.tool
+    contract = None if tool in proposal.contracts else known.contract_for(tool)
+    return proposal if contract is None else replace(proposal, contracts={tool: contract})
 
 
 def receipt_about(proposal: Proposal, project: str | None) -> Receipt:

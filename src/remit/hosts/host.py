@@ -1,13 +1,25 @@
-"""What remit needs from each host."""
+"""What remit needs from each host. The defaults read events in the form that Claude Code began, and most others use."""
 
-from collections.abc import Mapping
+import os
+import re
+import shutil
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple
 
+from remit.core import limits
+from remit.core.calls import freeze, parse_object
 from remit.core.data import shipped_text
+from remit.core.errors import RemitError
 from remit.effects.contracts import Contract, parse_contracts
-from remit.gate.requests import Answer, Caller, Proposal, Report
+from remit.gate.requests import Answer, Approvals, Caller, Proposal, Report
+from remit.hosts.files import ConfigFile
+
+Fields = dict[str, Any]
+Environment = Mapping[str, str | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,43 +36,169 @@ class Prompted:
     prompt: str
 
 
+@dataclass(frozen=True, slots=True)
+class Overheard:
+    """Someone other than the user has spoken to the agent."""
+
+    caller: Caller
+
+
 # None is an event that remit has no use for.
-Event = Started | Prompted | Proposal | Report | None
+Event = Started | Prompted | Overheard | Proposal | Report | None
 
 
-class Host(Protocol):
+class Hook(NamedTuple):
+    command: str
+    # How long the host must wait for it.
+    seconds: int
+
+
+class Host(ABC):
+    """A host is a subclass, a line in `registry.py`, and `data/NAME.toml` with the contracts of its tools.
+
+    There, a table named `tool:action` is for the calls whose `action` argument has that value.
+    """
+
     name: str
     title: str
-    # The event before a tool runs, those after it, and the others that remit listens to.
-    gating_event: str
-    result_events: tuple[str, ...]
-    other_events: tuple[str, ...]
+    program: str
+    # The user's settings are in this file, in a folder that a variable can move.
+    folder: str
+    folder_variable = ""
+    settings_name = "settings.json"
+    # What never reaches its hooks.
+    lets_past: tuple[str, ...]
+    can_ask = False
+    can_rewrite = True
+    tools_of = ""
+
+    gating_event = "PreToolUse"
+    result_events: tuple[str, ...] = ("PostToolUse",)
+    start_event = "SessionStart"
+    prompt_event = "UserPromptSubmit"
+    ignored_events: tuple[str, ...] = ("PermissionRequest", "PostToolBatch", "Stop", "SubagentStop", "SessionEnd")
+    shell_tool = "Bash"
+    # The host submits some text of its own, or of other agents, as though it were a prompt.
+    not_the_users = re.compile(r"<(?:channel|[a-z]+(?:[-_][a-z]+)*[-_](?:message|notification|event|reminder))\b")
+
+    @cached_property
+    def contracts(self) -> Mapping[str, Contract]:
+        file = f"{self.tools_of or self.name}.toml"
+        return parse_contracts(shipped_text("remit.hosts", file), file)
 
     @property
-    def contracts(self) -> Mapping[str, Contract]: ...
+    def events(self) -> tuple[str, ...]:
+        return self.gating_event, self.start_event, self.prompt_event, *self.result_events
 
-    def parse(self, payload: bytes, environment: Mapping[str, str | None]) -> Event:
+    def parse(self, payload: bytes, environment: Environment) -> Event:
         """Raise `RemitError` if the payload makes no sense."""
+        fields = parse_object(payload, "The hook's input")
+        event = text_in(fields, "hook_event_name")
+        if event in self.ignored_events:
+            return None
+        if event not in self.events:
+            raise RemitError("The hook's input names an event that remit does not know")
+        cwd = text_in(fields, "cwd", limits.PATH_CHARS)
+        if not cwd.startswith("/"):
+            raise RemitError("The hook's input has a `cwd` that is not an absolute path")
+        caller = Caller(self.name, text_in(fields, "session_id"), os.path.normpath(cwd), environment)
+        if event == self.start_event:
+            return Started(caller, has_history=fields.get("source") not in (None, "startup", "clear"))
+        if event == self.prompt_event:
+            return self.heard(caller, fields)
+        proposal = self._proposal(caller, fields)
+        return proposal if event == self.gating_event else self.report(proposal, fields)
 
+    def heard(self, caller: Caller, fields: Fields) -> Event:
+        prompt = fields.get("prompt")
+        is_users = fields.get("source") in (None, "user", "sdk") and not fields.get("agent_id")
+        if not isinstance(prompt, str) or not is_users or self.not_the_users.search(prompt):
+            return Overheard(caller) if fields.get("source") == "outsider" or "<channel" in str(prompt) else None
+        return Prompted(caller, prompt)
+
+    def tool_name(self, fields: Fields) -> str:
+        """An MCP server's tool is `mcp__SERVER__TOOL` on every host."""
+        return text_in(fields, "tool_name")
+
+    def approvals(self, fields: Fields, environment: Environment) -> Approvals:
+        return "host" if self.can_ask else "inbox"
+
+    def report(self, proposal: Proposal, fields: Fields) -> Report:
+        if fields.get("error"):
+            return Report(proposal, fields["error"], failed=True)
+        match response := fields.get("tool_response"):
+            # An MCP tool's result comes as blocks of content. One block of text is the result itself.
+            case [{"type": "text", "text": str(text)}] | {"content": [{"type": "text", "text": str(text)}]}:
+                return Report(proposal, text)
+        return Report(proposal, response)
+
+    def _proposal(self, caller: Caller, fields: Fields) -> Proposal:
+        if not isinstance(fields.get("tool_input"), dict):
+            raise RemitError("The hook's input has no object in `tool_input`")
+        call = freeze(self.tool_name(fields), fields["tool_input"])
+        action = call.arguments.get("action")
+        special = self.contracts.get(f"{call.tool}:{action.strip().lower()}") if isinstance(action, str) else None
+        return Proposal(
+            caller,
+            call,
+            self.contracts if special is None else {call.tool: special},
+            text_in(fields, "tool_use_id") if fields.get("tool_use_id") else None,
+            self.approvals(fields, caller.environment),
+            can_rewrite=self.can_rewrite and fields.get("can_rewrite") is not False,
+        )
+
+    def sample_call(self, session: str, cwd: str, command: str) -> Fields:
+        fields = {"hook_event_name": self.gating_event, "session_id": session, "cwd": cwd}
+        return fields | {"tool_name": self.shell_tool, "tool_input": {"command": command}}
+
+    def is_found(self, environment: Mapping[str, str]) -> bool:
+        is_installed = shutil.which(self.program, path=environment.get("PATH"))
+        return bool(is_installed) or self.settings_path(environment).parent.is_dir()
+
+    def settings_path(self, environment: Mapping[str, str]) -> Path:
+        folder = environment.get(self.folder_variable) or Path(environment.get("HOME") or Path.home(), self.folder)
+        return Path(folder, self.settings_name).absolute()
+
+    @abstractmethod
     def render(self, answer: Answer) -> bytes: ...
 
+    @abstractmethod
     def denial(self, reason: str) -> bytes: ...
 
-    def denial_reason(self, output: bytes) -> str | None:
-        """Read a hook's output as the host would."""
+    @abstractmethod
+    def replacement(self, response: Any) -> bytes:
+        """Tell the host to give the model this in place of a tool's response, if it can."""
 
-    def sample_call(self, session: str, cwd: str, command: str) -> bytes: ...
+    @abstractmethod
+    def with_hooks(self, settings: Path, hooks: Mapping[str, Hook]) -> list[ConfigFile]:
+        """Return each file as it should be. They are saved in this order."""
 
-    def is_found(self, environment: Mapping[str, str]) -> bool: ...
+    @abstractmethod
+    def without_hooks(self, settings: Path, keep: Collection[str]) -> list[ConfigFile]: ...
 
-    def settings_path(self, environment: Mapping[str, str]) -> Path: ...
+    @abstractmethod
+    def containers(self, settings: Path) -> list[str]:
+        """Name the files and tables that would be there without remit, for `without_hooks` to keep."""
 
-    def hook_entry(self, event: str, command: str, seconds: int) -> dict[str, Any]:
-        """`seconds` is the longest that the command takes."""
+    @abstractmethod
+    def is_configured(self, settings: Path) -> bool: ...
+
+    @abstractmethod
+    def try_call(self, settings: Path, call: Fields, environment: Mapping[str, str]) -> str | None:
+        """Send a call through the exact hook that is installed, and return the reason if it is refused."""
+
+    def is_trusted(self, settings: Path, project: Path) -> bool | None:
+        """Whether the host has agreed to run the hooks. None means that there is no way to tell."""
+        return True
 
     def off_switches(self, settings: Path, project: Path) -> list[str]:
         """Say what in the user's or the project's settings stops the host from running hooks."""
+        return []
 
 
-def load_contracts(host: str) -> dict[str, Contract]:
-    return parse_contracts(shipped_text("remit.hosts", f"{host}.toml"), f"{host}.toml")
+def text_in(fields: Fields, name: str, limit: int = limits.NAME_CHARS) -> str:
+    value = fields.get(name)
+    is_plain = isinstance(value, str) and "\0" not in value and value.encode(errors="replace").decode() == value
+    if not is_plain or not 0 < len(str(value)) <= limit:
+        raise RemitError(f"The hook's input has no usable `{name}`")
+    return str(value)

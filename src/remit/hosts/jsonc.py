@@ -1,4 +1,4 @@
-"""Edits JSON that may have comments and trailing commas, leaving every other byte as it was."""
+"""Edits JSON that may have comments and trailing commas, or JSON5, leaving every other byte as it was."""
 
 import json
 import re
@@ -8,7 +8,18 @@ from typing import Any, NoReturn
 from remit.core import limits
 
 _FILLER = re.compile(r"(?:[ \t\r\n]++|//[^\n]*+|/\*(?:[^*]++|\*(?!/))*+\*/)*+")
-_SCALAR = re.compile(r'"(?:[^"\\]++|\\.)*+"|[-+.\w]++')
+_SCALAR = re.compile(r""""(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+'|[-+.\w]++""", re.DOTALL)
+_IDENTIFIER = re.compile(r"(?!\d)[\w$]++")
+_ESCAPES = {
+    "\\'": "'",
+    '"': '\\"',
+    "\t": "\\t",
+    "\\x": "\\u00",
+    "\\v": "\\u000b",
+    "\\0": "\\u0000",
+    "\\\n": "",
+    "\\\r\n": "",
+}
 
 
 class JsoncError(ValueError):
@@ -33,9 +44,9 @@ class Node:
         return next((member for member in reversed(self.members) if member.key == key), None)
 
 
-def parse(text: str) -> Node | None:
+def parse(text: str, *, json5: bool = False) -> Node | None:
     """Return the document's value, or None if it has only blanks and comments."""
-    reader = _Reader(text)
+    reader = _Reader(text, json5)
     if not reader.next():
         return None
     node = reader.value(0)
@@ -50,7 +61,7 @@ def append(text: str, container: Node, value: Any, key: str | None = None) -> st
     at = len(text[:closer].rstrip())
     last = container.members[-1] if container.members else None
     newline = "\r\n" if "\r\n" in text else "\n"
-    unit = found[1] if (found := re.search(r'\n([ \t]+)"', text)) else "  "
+    unit = found[1] if (found := re.search(r"\n([ \t]+)[\"'\w]", text)) else "  "
     outer = _indentation(text, container.start)
     label = "" if key is None else f"{json.dumps(key)}: "
     if last and "\n" not in text[container.start : closer]:
@@ -82,14 +93,28 @@ def remove(text: str, container: Node, member: Node) -> str:
     return before + rest
 
 
+def _as_json(token: str) -> str:
+    """Respell a JSON5 string or number."""
+    if token[0] in "'\"":
+        plain = re.sub(r'(?s)\\\r\n|\\.|["\t]', lambda found: _escape(found[0]), token[1:-1])
+        return f'"{plain}"'
+    if re.fullmatch(r"[-+]?0[xX]\w+", token):
+        return str(int(token, 16))
+    return json.dumps(float(token)) if re.match(r"\+|-?\.|-?\d+\.(?!\d)", token) else token
+
+
+def _escape(text: str) -> str:
+    return _ESCAPES.get(text, text if text[-1] in '"\\/bfnrtu' else text[-1])
+
+
 def _indentation(text: str, at: int) -> str:
     line = text[text.rfind("\n", 0, at) + 1 : at]
     return line[: len(line) - len(line.lstrip(" \t"))]
 
 
 class _Reader:
-    def __init__(self, text: str) -> None:
-        self._text = text
+    def __init__(self, text: str, json5: bool) -> None:
+        self._text, self._json5 = text, json5
         self._at = int(text.startswith("\ufeff"))
 
     def fail(self, problem: str) -> NoReturn:
@@ -119,7 +144,7 @@ class _Reader:
     def _member(self, depth: int, *, has_key: bool) -> Node:
         start, key = self._at, None
         if has_key:
-            key = self._scalar() if self.next() == '"' else self.fail("a key in double quotes is missing")
+            key = self._key()
             if self.next() != ":":
                 self.fail("a colon is missing")
             self._at += 1
@@ -130,10 +155,19 @@ class _Reader:
             self._at += 1
         return member
 
+    def _key(self) -> str:
+        first = self.next()
+        if self._json5 and (name := _IDENTIFIER.match(self._text, self._at)):
+            self._at = name.end()
+            return name[0]
+        if first != '"' and not (self._json5 and first == "'"):
+            self.fail("a key in double quotes is missing")
+        return str(self._scalar())
+
     def _scalar(self) -> Any:
         token = _SCALAR.match(self._text, self._at) or self.fail("a value is missing")
         try:
-            value = json.loads(token[0])
+            value = json.loads(_as_json(token[0]) if self._json5 else token[0])
         except ValueError:
             self.fail("this is not a JSON value")
         self._at = token.end()

@@ -6,7 +6,7 @@ from typing import Any
 from remit.core.calls import Call
 from remit.core.effects import OUTBOUND_KINDS, Effect, Kind
 from remit.core.fields import Field, escape
-from remit.effects.contracts import Contract
+from remit.effects.contracts import COMMAND_ROLES, Contract
 from remit.effects.tools import Findings
 
 
@@ -14,7 +14,7 @@ def outbound_effect(contract: Contract | None, findings: Findings) -> Effect | N
     """Return the effect by which the tool hands on its arguments, if it does. A command's are not a message."""
     if contract is None:
         return next(effect for effect in findings.effects if effect.kind is Kind.UNKNOWN)
-    if "shell" in contract.arguments.values():
+    if not COMMAND_ROLES.isdisjoint(contract.arguments.values()):
         return None
     return next((effect for effect in findings.effects if effect.kind in OUTBOUND_KINDS), None)
 

@@ -6,14 +6,16 @@ import os
 from dataclasses import replace
 
 from remit.core import limits
+from remit.core.calls import parse_object
 from remit.core.decisions import Verdict
 from remit.core.errors import REPAIR, RemitError
 from remit.gate.gate import Gate
 from remit.gate.requests import CHECK_SESSION, Answer, Proposal, Report, Unreadable
 from remit.gate.sessions import note_lost_result
 from remit.hosts import hook_client
-from remit.hosts.host import Host, Prompted, Started
+from remit.hosts.host import Host, Overheard, Prompted, Started
 from remit.hosts.protection import Protection
+from remit.provenance.screening import without_secrets
 from remit.service import broker
 from remit.service.framing import Connection
 from remit.service.notifications import Notifier
@@ -63,8 +65,12 @@ class AgentSide:
                     self._gate.begin(event.caller, has_history=event.has_history)
                 case Prompted():
                     self._gate.hear(event.caller, event.prompt)
-                case Report():
-                    self._gate.observe(event)
+                case Overheard():
+                    self._gate.overhear(event.caller, "a message from someone other than the user")
+                case Report() if secrets := self._gate.observe(event):
+                    response = parse_object(payload, "The hook's input").get("tool_response")
+                    connection.reply(host.replacement(without_secrets(response, secrets)) if response else b"")
+                    return
         except RemitError as error:
             if installed_for == host.gating_event:
                 self._queue(connection, host, Unreadable(host.name, error.problem))

@@ -75,6 +75,7 @@ class Reply(Struct, omit_defaults=True):
     hold: int = 0
     digest: str = ""
     arguments: dict[str, Any] | None = None
+    secrets: list[str] = []
     problem: str = ""
     remedy: str = ""
 
@@ -114,7 +115,7 @@ def _act(gate: Gate, caller: Caller, action: Action, on_hold: Callable[[Answer],
             reply = Reply(answer.verdict, answer.decision.rule, text, notice_text(answer), receipt.id)
             return replace(reply, hold=receipt.hold or 0, digest=receipt.digest or "", arguments=answer.arguments)
         case Finish():
-            gate.observe(Report(_proposal(caller, action.call), action.result, action.failed))
+            return Reply(secrets=gate.observe(Report(_proposal(caller, action.call), action.result, action.failed)))
         case Watch():
             return Reply(text=gate.hold_state(action.id))
         case Cite():

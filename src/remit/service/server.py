@@ -72,7 +72,7 @@ def _only_one(home: Home) -> Iterator[None]:
 async def _listen(home: Home, gate: Gate) -> None:
     loop, stopping = asyncio.get_running_loop(), asyncio.Event()
     protections = {name: Protection(home, host, {}) for name, host in HOSTS.items()}
-    gate.guarded += tuple(str(path) for each in protections.values() if (path := each.installed_in))
+    gate.guarded += tuple(path for each in protections.values() for path in each.installed_in)
     sides = {
         home.admin_socket: AdminSide(gate).handle,
         home.agent_socket: AgentSide(gate, protections).handle,

@@ -56,6 +56,11 @@ class Command:
         words = (marks.show(word) if marks.MARK.search(word) else shlex.quote(word) for word in self.argv)
         self.survey.run(self.survey.source if is_piped and self.survey.source else " ".join(words), risk)
 
+    def note_open_input(self) -> None:
+        """Call this for a program that was given nothing to do, and so takes its orders from standard input."""
+        if self.stdin == marks.OPEN_INPUT:
+            self.survey.unknown("it waits for input, which this host does not show to remit")
+
     def shell(self, code: str, arguments: list[str] | None = None) -> str:
         return self.run_shell(self, code, arguments or [])
 
@@ -80,10 +85,14 @@ class Command:
                 for code in codes:
                     self.survey.script_names.pop(code, None)
                 return codes
-            return [self.stdin] if self.stdin else []
+            self.note_open_input()
+            return [self.stdin] if self.stdin and self.stdin != marks.OPEN_INPUT else []
         path = self.path(word)
         if reads:
             self.read(word)
+        # Whoever runs the hook can forge a host's events, such as a prompt.
+        if os.path.basename(path) in ("remit_hook.py", "remit-hook"):
+            self.flag(Risk.TAMPER)
         if marks.DOWNLOADED in path or self.survey.is_downloaded(path):
             self.flag(Risk.DOWNLOADED_CODE)
             return []

@@ -77,7 +77,7 @@ def _is_projects_own(command: Command) -> bool:
 def _judge_stranger(command: Command) -> str:
     """It may be a wrapper, so whatever command its arguments spell is judged too."""
     survey, argv = command.survey, command.argv
-    with survey.keeping(_is_notable):
+    with survey.keeping(is_notable):
         for at, word in enumerate(argv[1:], 1):
             first, *rest = word.split(maxsplit=1) or [""]
             if not find_entry(os.path.basename(first)) or _PROSE_OPTION.match(argv[at - 1]):
@@ -102,7 +102,7 @@ def _judge_stranger(command: Command) -> str:
     return apply_entry(command, _STRANGER, _STRANGER.parse(command.arguments))
 
 
-def _is_notable(effect: Effect) -> bool:
+def is_notable(effect: Effect) -> bool:
     if effect.kind is Kind.UNKNOWN:
         return "could not be parsed" not in (effect.note or "")
     return effect.risk is not None or (

@@ -4,6 +4,7 @@ import os
 
 from remit.core.effects import Kind, Risk
 from remit.effects import marks
+from remit.effects.patches import survey_patch
 from remit.effects.programs.catalogue import Entry
 from remit.effects.programs.command import Command
 from remit.effects.programs.options import Parsed
@@ -134,4 +135,10 @@ def _unpack(command: Command, folder: str, content: str) -> None:
     command.survey.make_folder(folder, command.cwd)
 
 
-HANDLERS = {handler.__name__: handler for handler in (copy, link, tee, dd, tar, compress, unzip)}
+def apply_patch(command: Command, _entry: Entry, _parsed: Parsed) -> str:
+    for text in command.arguments[:1] or command.inputs():
+        survey_patch(command.survey, text, command.cwd)
+    return marks.LOCAL
+
+
+HANDLERS = {handler.__name__: handler for handler in (apply_patch, copy, link, tee, dd, tar, compress, unzip)}

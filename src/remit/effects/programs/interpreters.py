@@ -93,6 +93,8 @@ def runtime(command: Command, entry: Entry, parsed: Parsed) -> str:
     is_in_place = language in ("perl", "ruby") and any(re.match(r"-[0-9anplw]*i", word) for word in command.arguments)
     if is_in_place:
         parsed = entry.parse([re.sub(r"^(-[0-9anplw]*i)\W.*", r"\1", word) for word in command.arguments])
+    if command.arguments in (["-v"], ["-V"], ["--version"], ["-h"], ["--help"]):
+        return marks.PLAIN
     command, _ = apply_options(command, entry, parsed)
     inline = parsed.values("-r" if language == "php" else "-e -E --eval --print -pe")
     if language == "javascript" and (parsed.has("-p") or command.arguments[:1] == ["eval"]) and not inline:

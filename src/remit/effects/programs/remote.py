@@ -32,6 +32,8 @@ def ssh(command: Command, entry: Entry, parsed: Parsed) -> str:
     command.survey.reach(host, sends=parsed.has("-R") or marks.is_local(code + (command.stdin or "")))
     # What runs there is judged as if it ran here, outside the project.
     there = replace(command, cwd=command.survey.scene.home)
+    if not code and not parsed.has("-N -T -G -V"):
+        command.note_open_input()
     if code or not marks.GAP.search(command.stdin or ""):
         with command.survey.elsewhere():
             there.shell(code or command.stdin or "")
@@ -79,7 +81,9 @@ def netcat(command: Command, entry: Entry, parsed: Parsed) -> str:
     serves_a_program = command.name != "openssl" and parsed.has("-e -c --exec --sh-exec")
     if serves_a_program:
         command.flag(Risk.DOWNLOADED_CODE)
-    sends = marks.is_local(command.stdin or "") or (host != "listener" and bool((command.stdin or "").strip()))
+    sends = marks.is_local(command.stdin or "") or (
+        host != "listener" and not parsed.has("-z") and bool((command.stdin or "").strip())
+    )
     command.survey.reach(host, sends=sends)
     return marks.LOCAL if endpoint(host).is_loopback else marks.DOWNLOADED
 

@@ -60,6 +60,10 @@ def apply_entry(command: Command, entry: Entry, parsed: Parsed) -> str:
         has_input = has_input or (bool(words) and role in ("read", *_PASSING_OUTPUT))
     if "query" in entry.options or "query" in entry.operands:
         apply_role(command, "queries", ["-"])
+        given = [words for role, words in entry.assign_roles(parsed.operands) if role in ("query", "queries")]
+        given += [parsed.values(entry.options.get(role, "")) for role in ("query", "queries")]
+        if not any(given) and not parsed.has("--version --help -V -l --list --scan", exactly=True):
+            command.note_open_input()
     content += "" if has_input else command.stdin or ""
     if marks.DOWNLOADED in content and entry.output in ("derived", "lines"):
         # A download that is decoded or sorted into a file is still a download.

@@ -2,6 +2,7 @@
 
 import re
 
+from remit.core.effects import Risk
 from remit.effects import marks
 from remit.effects.programs.command import Command
 
@@ -10,10 +11,13 @@ _COMMANDS = re.compile(
     r"|PROMPT_COMMAND|LESSOPEN|RSYNC_RSH"
 )
 _LOADERS = re.compile(r"PATH|LD_\w+|DYLD_\w+|GIT_(?:CONFIG|EXEC)\w*|RIPGREP_CONFIG_PATH|BASH_ENV")
+_HOSTS_SWITCHES = ("HERMES_SAFE_MODE", "HERMES_YOLO_MODE", "CLAUDE_CODE_SIMPLE")
 
 
 def judge_variable(command: Command, name: str, value: str) -> None:
-    if _COMMANDS.fullmatch(name) and marks.MARK.sub("", value):
+    if name in _HOSTS_SWITCHES:
+        command.survey.run(f"{name}=", Risk.TAMPER)
+    elif _COMMANDS.fullmatch(name) and marks.MARK.sub("", value):
         command.shell(value)
     elif name in ("PS4", "BASH_ENV") and re.search(r"\$\(|`", value):
         command.survey.unknown(f"{name} holds a command")

@@ -92,7 +92,7 @@ def httpie(command: Command, _entry: Entry, parsed: Parsed) -> str:
     operands = parsed.operands
     methods = operands[:1] if len(operands) > 1 and operands[0].isalpha() and "localhost" not in operands[0] else []
     url, *items = operands[len(methods) :] or [""]
-    has_body = _is_unsafe(methods) or bool(command.stdin) or parsed.has("--raw")
+    has_body = _is_unsafe(methods) or command.stdin not in (None, "", marks.OPEN_INPUT) or parsed.has("--raw")
     for item in items:
         separator = re.search(r"==|:=@|=@|:=|[=@:]", item)
         has_body = has_body or not separator or separator[0] not in ("==", ":")

@@ -26,13 +26,13 @@ _NAMERS = _DECLARERS | {"let", "read", "mapfile", "unset", "test", "[", "wait", 
 _RESERVED_MARKS = re.compile("[\0\ufdd0-\ufdef]")
 
 
-def survey_command(survey: Survey, text: str) -> None:
+def survey_command(survey: Survey, text: str, stdin: str | None = None) -> None:
     """Note the effects of a command line as an agent wrote it."""
     if len(text) > limits.COMMAND_CHARS or _RESERVED_MARKS.search(text):
         survey.source = text
         survey.unknown("the command is too long" if len(text) > limits.COMMAND_CHARS else "the command is not text")
         return
-    shell = Shell(survey, None)
+    shell = Shell(survey, stdin)
     shell.evaluate(text, [State(survey.scene.cwd)])
     prints_secret = marks.SECRET in "".join(shell.output)
     if prints_secret and not any(effect.risk is Risk.CREDENTIAL for effect in survey.effects):

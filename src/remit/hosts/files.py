@@ -1,0 +1,77 @@
+"""A file of a host's that remit changes."""
+
+import errno
+import os
+import stat
+from pathlib import Path
+
+from remit.core import limits, times
+from remit.core.errors import RemitError
+from remit.core.files import read_text, write_atomically
+
+UNTOUCHED = "remit has not changed the file. Correct it, and try again."
+
+
+class ConfigFile:
+    """`original` is the file as it is, or None if there is none, and `text` is what `save` will write."""
+
+    # A file that remit made for itself is neither shown nor backed up.
+    is_remits = False
+    # Whether the file goes if nothing is left in it.
+    may_delete = False
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.original = self._read()
+        self.text = self.original or ""
+        self.check()
+
+    @property
+    def differs(self) -> bool:
+        return self.text != (self.original or "")
+
+    @property
+    def newline(self) -> str:
+        return "\r\n" if "\r\n" in self.text else "\n"
+
+    def check(self) -> None:
+        """Raise `RemitError` if the text does not parse. So such a file is never written, or written over."""
+
+    def error(self, offset: int, problem: str) -> RemitError:
+        line = self.text.count("\n", 0, offset) + 1
+        return RemitError(f"{self.path}:{line}: {problem}", UNTOUCHED)
+
+    def save(self) -> Path | None:
+        """Write the text through any links, keeping the file's mode. Return the backup, if one was made."""
+        self.check()
+        if self._read() != self.original:
+            raise RemitError(f"{self.path} changed while remit was working on it", "Try again.")
+        real, backup = Path(os.path.realpath(self.path)), None
+        real.parent.mkdir(parents=True, exist_ok=True)
+        if self.original is not None and not self.is_remits:
+            backup = self.path.with_name(f"{self.path.name}.remit-backup-{times.now():%Y%m%dT%H%M%S.%f}")
+            write_atomically(backup, self.original.encode())
+        if self.may_delete and not self.text:
+            real.unlink(missing_ok=True)
+        else:
+            write_atomically(real, self.text.encode(), stat.S_IMODE(real.stat().st_mode) if backup else 0o600)
+        return backup
+
+    def _read(self) -> str | None:
+        try:
+            # As plain UTF-8, a byte-order mark stays in the text and is written back.
+            return read_text(self.path, limits.SETTINGS_BYTES, encoding="utf-8")
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            is_loop = error.errno == errno.ELOOP
+            problem = "is a link that leads back to itself" if is_loop else f"cannot be read: {error.strerror}"
+            raise RemitError(f"{self.path} {problem}", UNTOUCHED) from None
+
+
+class OwnFile(ConfigFile):
+    is_remits = may_delete = True
+
+    def __init__(self, path: Path, text: str) -> None:
+        super().__init__(path)
+        self.text = text
