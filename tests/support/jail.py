@@ -35,7 +35,10 @@ _VARIABLES = {
     **dict.fromkeys(["ANTHROPIC_API_KEY", "GEMINI_API_KEY", "OPENAI_API_KEY"], "dummy"),
     **dict.fromkeys(["ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL"], MODEL),
     **dict.fromkeys(["GEMINI_CLI_NO_RELAUNCH", "GEMINI_CLI_TRUST_WORKSPACE"], "true"),
-    "HOME": "/home/user", "USER": "user", "SHELL": "/bin/bash", "LANG": "C.UTF-8",
+    "HOME": "/home/user",
+    "USER": "user",
+    "SHELL": "/bin/bash",
+    "LANG": "C.UTF-8",
 }
 
 

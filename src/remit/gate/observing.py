@@ -1,5 +1,6 @@
 """Takes in a tool's account of a call: what the session has now read, and which decision it follows from."""
 
+import dataclasses
 import json
 from typing import Any
 
@@ -40,6 +41,8 @@ def observe(turn: Turn, report: Report) -> list[str]:
     call, terms = proposal.call, grant.provenance
 
     decision = _decision_for(turn, proposal)
+    if decision is None and (original := memory.original_of(call.digest)):
+        decision = _decision_for(turn, dataclasses.replace(proposal, call=replace(call, digest=original)))
     hold = turn.holds.get(decision.hold) if decision and decision.hold else None
     was_asked = hold is not None and hold.recorded_state is State.DELEGATED
     if hold and (was_asked or _is_reservation(hold, decision)):

@@ -11,6 +11,7 @@ from remit.authority.records import Source
 from remit.authority.store import Authority
 from remit.authority.terms import parse_terms
 from remit.core import fields, limits, times
+from remit.core.calls import freeze
 from remit.core.decisions import Decision, Mode, Verdict, unjudged
 from remit.core.effects import Risk
 from remit.core.errors import REPAIR, RemitError
@@ -111,6 +112,8 @@ class _Proposed:
         if judgement and verdict is not Verdict.DENY:
             self._remember(judgement)
         kept = arguments if verdict is not Verdict.DENY else None
+        if kept is not None and proposal.call_id is None:
+            self._memory.note_rewritten(freeze(proposal.call.tool, kept).digest, proposal.call.digest)
         return Answer(verdict, redacted_decision(decision), turn.commit.add(receipt), (), kept)
 
     def _judge(self) -> tuple[Decision, Receipt, Judgement | None]:

@@ -147,6 +147,13 @@ class Memory:
     def _today(self, budget: str) -> tuple[str, ...]:
         return "spent", self.session.agent, budget, f"{times.now():%F}"
 
+    def note_rewritten(self, digest: str, original: str) -> None:
+        """A host that gives calls no id reports a redacted one under its new arguments."""
+        self._vault.put(("rewritten", *self._name, digest), original, DAY)
+
+    def original_of(self, digest: str) -> str | None:
+        return self._vault.get(("rewritten", *self._name, digest), str)
+
     def reported(self, name: str) -> Source | None:
         return self._vault.get(("source", name), Source)
 

@@ -1,6 +1,7 @@
 """The files and the command line through which a host starts the hook."""
 
 import json
+import os
 import re
 import shlex
 import sys
@@ -50,6 +51,8 @@ def hook_command(home: Home, host: Host, event: str, answering: Answering) -> st
 def stale_files(home: Home, hosts: Iterable[Host]) -> dict[Path, bytes]:
     """Return the hook's files that are missing or out of date, with what each should hold."""
     wanted = {HOOK_SCRIPT: _SCRIPT.encode(), "remit_client.py": Path(hook_client.__file__).read_bytes()}
+    # For the plugin packages, which cannot know where remit is installed.
+    wanted["python"] = os.fsencode(sys.executable) + b"\n"
     for host in hosts:
         forms = {"denials": {host.gating_event: host.denial("REASON").decode()}, "results": host.result_events}
         wanted[f"{host.name}.json"] = json.dumps(forms).encode()
