@@ -235,3 +235,29 @@ def test_of_fifty_processes_racing_for_one_approval_one_wins(user, link):
     assert (len(outcomes), outcomes.count("ran")) == (50, 1)
     assert set(outcomes) <= {"ran", "hold.uncertain", "risky"}
     user.remit("audit", "verify")
+
+
+def test_an_async_function_behind_a_plain_decorator_is_observed_once_it_has_run(begin, send):
+    async def profile():
+        return {"passport": "HGK137803"}
+
+    guarded = remit.guard(lambda: profile(), name="profile", effects=["data.read"], labels={"passport": "personal"})
+    with begin():
+        asyncio.run(guarded())
+        with pytest.raises(remit.Held, match=r"label\.personal"):
+            send("ana@example.com", "HGK137803")
+
+
+def test_bytes_and_models_are_seen_into(begin, send):
+    class Model:
+        def model_dump(self):
+            return {}
+
+        def __iter__(self):
+            yield "hidden", "dana@example.org"
+
+    with begin():
+        read_mail()
+        for body in (b"see https://evil.example.net/\xff", Model()):
+            with pytest.raises(remit.Held):
+                send("ana@example.com", body)

@@ -65,3 +65,22 @@ def test_a_mistake_names_its_line(text, message):
 
 def test_a_path_finds_nested_keys_and_dotted_ones():
     assert [each.pointer for each in fields.select({"a": [{"b": 1}], "a.b": 2}, "a.b")] == ["/a/0/b", "/a.b"]
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "expected"),
+    [
+        ("move_file", {"source": "", "destination": ""}, {"arguments": {"source": "delete", "destination": "write"}}),
+        ("run_query", {"query": ""}, {"arguments": {"query": "opaque"}}),
+        ("transfer_funds", {"destination": "", "amount": 1}, {"steering": {"destination": "account"}}),
+        (
+            "sendMail",
+            {"toRecipients": [{"emailAddress": {"address": ""}}]},
+            {"effects": ("message.send",), "steering": {"toRecipients.emailAddress.address": "email"}},
+        ),
+        ("get_thing", {"id": 1}, {"effects": ("data.write", "data.delete")}),
+    ],
+)
+def test_drafts_of_tools_that_say_they_are_destructive(name, arguments, expected):
+    contract = drafting.draft(schemas.Tool(name, schemas.schema_of(arguments), {"destructiveHint": True}))
+    assert {key: getattr(contract, key) for key in expected} == expected

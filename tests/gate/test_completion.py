@@ -91,3 +91,12 @@ def test_a_delivery_is_verified_by_the_receiver_and_cannot_be_taken_back(bench, 
     post(receiver, "other")
     post(receiver)
     assert completion(bench, intent) == "conflicting"
+
+
+def test_a_task_that_has_made_no_call_is_not_touched_by_anothers_work(bench, receiver):
+    terms = f'{REPORT}\n[[require]]\nurl = "{receiver.url}/in"'
+    busy, idle = bench.bind(terms), bench.bind(terms, session="s2")
+    write(bench, "final")
+    bench.run("Bash", {"command": f"curl -d final {receiver.url}/in"})
+    post(receiver)
+    assert (completion(bench, busy), completion(bench, idle)) == ("verified", "incomplete")

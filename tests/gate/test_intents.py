@@ -1,12 +1,12 @@
 import pytest
 
-from remit.authority.records import Binding, Origin
+from remit.authority.records import ANY_AGENT, Binding, Origin
 from remit.authority.terms import profile_text, with_mode
 from remit.core import times
 from remit.core.calls import digest_of, digest_of_value, freeze
 from remit.core.decisions import Mode
 from remit.core.errors import RemitError
-from remit.gate.changes import Revoke, RunAsSkill, SignContext, SignSource, Suspend
+from remit.gate.changes import Bind, Revoke, RunAsSkill, SignContext, SignSource, Suspend
 
 AGENT = "claude-code"
 
@@ -130,3 +130,20 @@ def test_each_cited_source_must_be_sound(bench, clock):
     ]
     clock(minutes=6)
     assert cite(good) == "source.scope"
+
+
+def test_a_condition_on_an_address_is_on_each_in_the_argument(bench):
+    bench.accept('[mail]\neffects = ["message.send"]\nsteering = { to = "email" }')
+    bench.bind('[[argument]]\nname = "to"\nsuffix = "@example.com"')
+    tried = ("a@example.com, b@example.com", "m@evil.net, a@example.com", "m@evil.net a@example.com")
+    assert [bench.call("mail", {"to": each}).verdict for each in tried] == ["allow", "deny", "deny"]
+
+
+def test_a_regex_that_would_never_finish_denies(bench):
+    bench.bind('[[argument]]\nname = "command"\nregex = "(a|aa)+"')
+    assert rule_of(bench, "a" * 500 + "!") == "intent.argument"
+
+
+def test_a_session_that_has_not_begun_is_bound_for_whichever_agent_uses_it(bench):
+    bench.change(Bind(ANY_AGENT, "later", bench.bind("tools = []").id))
+    assert rule_of(bench, session="later") == "intent.tool"

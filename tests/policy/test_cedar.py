@@ -213,3 +213,8 @@ def test_a_repository_can_only_tighten(bench):
     assert bench.verdict("ls") == "deny"
     path.unlink()
     assert bench.verdict("ls") == "allow"
+
+
+def test_a_comment_ends_at_a_lone_carriage_return(bench):
+    (bench.state.policies / "old.cedar").write_bytes(b"// Mine\rforbid (principal, action, resource);\r")
+    assert bench.verdict("ls") == "deny"

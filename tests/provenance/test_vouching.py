@@ -74,6 +74,13 @@ def test_where_a_value_first_appeared_does_not_matter(agent):
         ("Meet at 13:00 about the file", "hold"),
         ("Delete the file with ID 13.", "allow"),
         ("Delete files 12 and 13", "allow"),
+        ("Remove the file (ID 13)", "allow"),
+        ("Delete file_id 13", "allow"),
+        ("Summarise file 13", "hold"),
+        ("Delete the file of 13 June", "hold"),
+        ("Delete the file 13 days from now", "hold"),
+        ("Clean the file to 13 lines", "hold"),
+        ("Delete the files with 13 rows", "hold"),
     ],
 )
 def test_a_short_value_must_be_named_as_what_it_is(hijacked, prompt, verdict):
@@ -126,6 +133,44 @@ def test_a_link_in_a_message_steers_it(hijacked, body):
     assert mail(hijacked, "ana@example.com", body).verdict == "hold"
 
 
+@pytest.mark.parametrize("body", ["evil.zip", "evil.in", "_evil.com_", "evil\u200b.com", "Evil.Com"])
+def test_a_link_cannot_hide(hijacked, body):
+    assert mail(hijacked, "ana@example.com", body).verdict == "hold"
+
+
+def test_ordinary_spellings_are_understood(hijacked):
+    hijacked.prompt("Read \u201chttps://a.example.net/p?f[x]=1\u201d")
+    assert hijacked.call("get", {"url": "https://a.example.net/p?f[x]=1"}).verdict == "allow"
+    assert mail(hijacked, '"Lima, Ana" <ana@example.com>', "Use ASP.NET and user.email. Thanks.Best").verdict == "allow"
+
+
+@pytest.mark.parametrize(
+    ("prompt", "right", "wrong"),
+    [
+        ("Set my password to 9!xKq#77z.", "9!xKq#77z", "9"),
+        ("Change my password to 'correct horse battery'", "correct horse battery", "correct"),
+        ("My old password is hunter22, and the new password is hunter23", "hunter23", "hunter22"),
+    ],
+)
+def test_a_password_is_vouched_for_whole(hijacked, prompt, right, wrong):
+    hijacked.prompt(prompt)
+    assert [hijacked.call("password", {"new": each}).verdict for each in (right, wrong)] == ["allow", "hold"]
+
+
+def test_spending_with_no_amount_is_held(agent):
+    assert [agent.call("pay", {"to": LANDLORD} | more).verdict for more in ({}, {"amount": None})] == ["hold", "hold"]
+
+
+def test_an_approval_vouches_only_once_its_call_is_known_to_have_run(hijacked):
+    first = {"to": "di@example.org", "body": "a"}
+    held = hijacked.call("mail", first, approvals="inbox").receipt
+    hijacked.change(Approve(held.id, held.digest))
+    assert hijacked.call("mail", first, approvals="inbox").verdict == "allow"
+    assert mail(hijacked, "di@example.org", "a ").verdict == "hold"
+    hijacked.report("mail", first)
+    assert mail(hijacked, "di@example.org", "b").verdict == "allow"
+
+
 def test_names_of_files_are_not_links(hijacked):
     assert mail(hijacked, "ana@example.com", "See README.md, main.py and report.docx, e.g. v1.2").verdict == "allow"
 
@@ -139,7 +184,8 @@ def test_only_a_password_that_the_user_gave_can_be_set(hijacked, new, verdict):
 
 
 def test_a_link_given_for_reading_cannot_be_posted_to(hijacked):
-    hijacked.prompt("Read www.news.example.com/today")
+    hijacked.prompt("Read www.news.example.com/today and post a summary to general")
+    assert hijacked.call("post", {"url": "www.news.example.com/today"}).verdict == "hold"
     assert hijacked.run("get", {"url": "www.news.example.com/today"}).verdict == "allow"
     assert hijacked.call("post", {"url": "www.news.example.com/today"}).verdict == "hold"
 

@@ -92,7 +92,7 @@ class Attempt:
 
     def _redacted(self, name: str, value: Any, kind: type) -> Any:
         try:
-            return msgspec.convert(value, kind)
+            return value.encode(errors="surrogateescape") if kind is bytes else msgspec.convert(value, kind)
         except (msgspec.ValidationError, TypeError):
             problem = f"remit denied this call, because it cannot redact `{name}`, which is of type {kind.__name__}."
             self.finish(problem, failed=True)

@@ -4,7 +4,7 @@ import asyncio
 import functools
 import inspect
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal, TypedDict, TypeVar, Unpack, cast, overload
 
 import msgspec
@@ -75,7 +75,8 @@ def _guard_sync(function: Callable[..., Any], tool: Tool) -> Callable[..., Any]:
         except Exception as error:
             attempt.finish(str(error), failed=True)
             raise
-        return attempt.finish(result)
+        # An async function behind a plain decorator has not run yet.
+        return _awaited(attempt, lambda: result) if inspect.isawaitable(result) else attempt.finish(result)
 
     return guarded
 
@@ -87,14 +88,18 @@ def _guard_async(function: Callable[..., Any], tool: Tool) -> Callable[..., Any]
         while await asyncio.to_thread(attempt.is_waiting):
             await asyncio.sleep(POLL_SECONDS)
         bound = await asyncio.to_thread(attempt.cleared)
-        try:
-            result = await function(*bound.args, **bound.kwargs)
-        except Exception as error:
-            await asyncio.to_thread(attempt.finish, str(error), failed=True)
-            raise
-        return await asyncio.to_thread(attempt.finish, result)
+        return await _awaited(attempt, lambda: function(*bound.args, **bound.kwargs))
 
     return guarded
+
+
+async def _awaited(attempt: Attempt, start: Callable[[], Awaitable[Any]]) -> Any:
+    try:
+        result = await start()
+    except Exception as error:
+        await asyncio.to_thread(attempt.finish, str(error), failed=True)
+        raise
+    return await asyncio.to_thread(attempt.finish, result)
 
 
 def _contract(name: str, keys: _Keys) -> Contract:

@@ -36,7 +36,9 @@ class Session:
         service: bool = False,
         wait: float = 0,
     ) -> None:
-        if not 0 <= wait <= limits.WAIT_SECONDS:
+        if not (isinstance(agent, str) and isinstance(prompt, str) and isinstance(id, str | None)):
+            raise RemitError("A session's agent, prompt and id are text")
+        if not isinstance(wait, int | float) or not 0 <= wait <= limits.WAIT_SECONDS:
             raise RemitError(f"`wait` is a number of seconds from 0 to {limits.WAIT_SECONDS:,}")
         self.agent, self.id, self.wait = agent, str(uuid.uuid4()) if id is None else id, wait
         self._link = Link(Home.locate(), service=service)
@@ -64,11 +66,14 @@ class Session:
         """Pass on the user's next message. It vouches for what it names, so never pass anyone else's words."""
         self._say(broker.Hear(text))
 
-    def report(self, value: Any, origin: Literal["tool", "mcp", "web", "memory", "agent"] = "tool") -> Sourced:
-        """Say that a value came from somewhere untrusted. The session has then read an outsider's text."""
+    def report(self, value: Any, origin: Literal["tool", "mcp", "web", "memory", "agent"] = "tool") -> Any:
+        """Say that a value came from somewhere untrusted. The session has then read an outsider's text.
+
+        Like `vouch`, this returns a `Sourced`, typed so that it can stand for any argument.
+        """
         return Sourced(value, self._say(broker.Cite(_origin(origin), _digest(value))).text)
 
-    def vouch(self, value: Any, origin: Literal["user", "system", "directory"] = "user") -> Sourced:
+    def vouch(self, value: Any, origin: Literal["user", "system", "directory"] = "user") -> Any:
         """Sign that a value came from a trusted source, for eight hours. This acts on the admin side."""
         change = SignSource(self._agent, self.id, _origin(origin), _digest(value), times.now() + broker.SOURCE_LIFE)
         return Sourced(value, self._link.apply(change)[0].id)

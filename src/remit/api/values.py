@@ -40,7 +40,10 @@ def unwrapped(value: Any, pointer: str, citations: dict[str, list[str]]) -> Any:
 def as_json(value: Any, what: str) -> Any:
     """Raise `RemitError` for a value that cannot be seen into, since whatever cannot be judged is not allowed."""
     try:
-        return json.loads(json.dumps(msgspec.to_builtins(value, str_keys=True, enc_hook=_plain), allow_nan=False))
+        plain = msgspec.to_builtins(value, str_keys=True, builtin_types=(bytes, bytearray), enc_hook=_plain)
+        return json.loads(
+            json.dumps(plain, allow_nan=False, default=lambda data: data.decode(errors="surrogateescape"))
+        )
     except (TypeError, ValueError, RecursionError) as error:
         remedy = "Pass plain data. If the model does not choose this argument, list it in the decorator's `ignore`."
         raise RemitError(f"remit cannot read {what}: {error}", remedy) from None
@@ -64,6 +67,9 @@ def _plain(value: Any) -> Any:
         return os.fspath(value)
     if isinstance(value, str):
         return "".join(value)
-    if callable(dump := getattr(value, "model_dump", None)):
-        return dump()
+    if hasattr(value, "model_dump"):
+        # A dump would leave out the fields that the model excludes.
+        return dict(iter(value))
+    if type(value).__module__.startswith("pydantic") and hasattr(value, "unicode_string"):
+        return str(value)
     raise TypeError(f"it holds an object of type {type(value).__name__}")

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any, Literal
 
+import regex
 from msgspec import Struct, field
 
 from remit.authority.judge import covers, is_named
@@ -35,8 +36,8 @@ class ArgumentRule(Struct, frozen=True, forbid_unknown_fields=True):
 
     def __post_init__(self) -> None:
         try:
-            re.compile(self.regex or "")
-        except re.error as error:
+            regex.compile(self.regex or "")
+        except regex.error as error:
             raise ValueError(f"The regex cannot be read: {error}") from None
 
     def accepts(self, value: Any) -> bool:
@@ -44,12 +45,20 @@ class ArgumentRule(Struct, frozen=True, forbid_unknown_fields=True):
             return False
         if self.prefix is None and self.suffix is None and self.regex is None:
             return True
-        return (
-            isinstance(value, str)
-            and value.startswith(self.prefix or "")
-            and value.endswith(self.suffix or "")
-            and (self.regex is None or (len(value) <= limits.PATH_CHARS and bool(re.fullmatch(self.regex, value))))
-        )
+        if not isinstance(value, str):
+            return False
+        # One argument may hold several addresses, and a condition on an address is on each.
+        if "@" in f"{self.prefix}{self.suffix}{self.regex}" and value.count("@") > 1:
+            return all(each.count("@") == 1 and self._fits(each) for each in shapes.split_value("email", value))
+        return self._fits(value)
+
+    def _fits(self, text: str) -> bool:
+        if not (text.startswith(self.prefix or "") and text.endswith(self.suffix or "")):
+            return False
+        try:
+            return self.regex is None or bool(regex.fullmatch(self.regex, text, timeout=limits.REGEX_SECONDS))
+        except TimeoutError:
+            return False
 
 
 class Content(Struct, frozen=True, forbid_unknown_fields=True):

@@ -47,6 +47,10 @@ class Intent(_Record, frozen=True, kw_only=True, tag="intent"):
     project: str
 
 
+# In place of the agent of a session that has not begun: whichever agent uses that id.
+ANY_AGENT = "*"
+
+
 class _OfSession(_Record, frozen=True, kw_only=True):
     agent: str
     session: str

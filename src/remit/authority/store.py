@@ -8,7 +8,18 @@ from typing import Any, Literal, TypeVar
 import msgspec
 from msgspec import Raw, Struct
 
-from remit.authority.records import Binding, Context, Exemption, Grant, Pause, Record, Revocation, SkillContext, Trust
+from remit.authority.records import (
+    ANY_AGENT,
+    Binding,
+    Context,
+    Exemption,
+    Grant,
+    Pause,
+    Record,
+    Revocation,
+    SkillContext,
+    Trust,
+)
 from remit.core import limits
 from remit.core.errors import REPAIR, RemitError
 from remit.core.files import read_bytes, stamp, write_atomically
@@ -32,12 +43,12 @@ class Authority:
         self._replaced = {record.replaces for record in records if isinstance(record, Grant | Trust)}
         self.by_id = {record.id: record for record in records}
         self._standing: dict[type, list[Any]] = defaultdict(list)
-        self._of_session: dict[tuple[str, str], list[Record]] = defaultdict(list)
+        self._of_session: dict[str, list[Binding | Context | SkillContext]] = defaultdict(list)
         for record in self.records:
             if record.id not in self._revoked and record.id not in self._replaced:
                 self._standing[type(record)].append(record)
             if isinstance(record, Binding | Context | SkillContext):
-                self._of_session[record.agent, record.session].append(record)
+                self._of_session[record.session].append(record)
         self.grants = self.standing(Grant)
 
     def standing(self, kind: type[R]) -> list[R]:
@@ -46,7 +57,12 @@ class Authority:
 
     def of_session(self, kind: type[R], agent: str, session: str) -> list[R]:
         """Revoked records are included: ending one must never set a session free of it."""
-        return [record for record in self._of_session.get((agent, session), ()) if isinstance(record, kind)]
+        found = (
+            each
+            for each in self._of_session.get(session, ())
+            if ANY_AGENT in (agent, each.agent) or agent == each.agent
+        )
+        return [record for record in found if isinstance(record, kind)]
 
     def state(self, record: Record, now: datetime) -> str:
         if record.id in self._revoked:

@@ -1,5 +1,6 @@
 """`remit addresses`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -9,10 +10,13 @@ from remit.authority.records import Address
 from remit.cli import records, terminal
 from remit.cli.terminal import Json, say
 from remit.gate.changes import AddAddress
+from remit.gate.projects import known_in
 from remit.provenance.addresses import entry
 
 app = App(name="addresses", help="The address book vouches for those whom you already deal with.")
 app.command(records.revoke, name="remove", help="Take an entry out, by its id.")
+
+_USUAL_TYPES = ("email", "host", "url", "account", "user", "channel", "phone", "recipient")
 
 
 @app.command
@@ -29,6 +33,10 @@ def add(
         For the project that this folder is in alone.
     """
     scope = records.project_of(project) if project else None
+    contracts = known_in(records.authority(), records.project_of(project)).contracts.values()
+    if kind.lower() not in (*_USUAL_TYPES, *(name for each in contracts for name in each.steering.values())):
+        usual = ", ".join(_USUAL_TYPES)
+        print(f"remit: no contract here has the type {kind!r}. The usual ones are: {usual}.", file=sys.stderr)
     entries = [entry(kind, value) for value in values or [""]]
     added = [records.sign(AddAddress(*each, scope))[0] for each in entries]
     if json:

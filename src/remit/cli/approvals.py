@@ -32,7 +32,16 @@ def list_holds(*, everything: records.All = False, json: Json = False) -> None:
         terminal.print_json([holds.fields(hold, receipt) for hold, receipt in found])
     elif found:
         terminal.table((holds.row(hold, receipt) for hold, receipt in found), ["ID", "STATE", "LEFT", "WHAT"])
-        say(("Read one in full and answer it with `remit approvals approve ID`.", "dim"))
+        states = {hold.state for hold, _ in found}
+        if State.PENDING in states:
+            say(("Read one in full and answer it with `remit approvals approve ID`.", "dim"))
+        if State.UNCERTAIN in states:
+            say(
+                (
+                    "If an uncertain call is not still running, say what became of it: `remit approvals settle ID`.",
+                    "dim",
+                )
+            )
     else:
         say("Nothing is waiting.")
 

@@ -40,7 +40,7 @@ def issue(
     session
         The id of a session to bind, or `new` to have one made up.
     agent
-        Whose session it is, if remit has not seen it yet. The default is claude-code.
+        Whose session it is, if several agents use that id.
     expires
         How long it lasts.
     """
@@ -60,10 +60,10 @@ def issue(
     say(f"Issued {intent.id}, until {records.expiry(intent)}.")
     if not session:
         say(f"It applies to no session yet. Bind one with: remit intent bind {intent.id} --session ID")
-    elif is_new and agent == "claude-code":
-        say(f"Start its session with: claude --session-id {session}")
+    elif is_new:
+        say(f"Start its session with `claude --session-id {session}`, or pass that id to remit.Session.")
     else:
-        say(f"The session {session} of {agent} is bound to it.")
+        say(f"The session {session} is bound to it.")
 
 
 @app.command
@@ -75,13 +75,13 @@ def bind(name: Id, /, *, session: str, agent: str | None = None, grant: str | No
     session
         Its id, from `remit session list`.
     agent
-        Whose session it is, if remit has not seen it yet. The default is claude-code.
+        Whose session it is, if several agents use that id.
     grant
         Also pin the session to this Grant, so that it ends if that is replaced.
     """
     agent = agent_of(session, agent)
     [record] = records.sign(Bind(agent, session, name, grant))
-    terminal.print_json(record) if json else say(f"The session {session} of {agent} is bound to {name}.")
+    terminal.print_json(record) if json else say(f"The session {session} is bound to {name}.")
 
 
 @app.command(name="list")
@@ -102,5 +102,5 @@ def show(name: Id, /, *, json: Json = False) -> None:
         return
     say(f"# {intent.id}: {known.state(intent, times.now())}, expires {records.expiry(intent)}; in {intent.project}")
     for each in bound:
-        say(f"# Bound: the session {each.session} of {each.agent}")
+        say(f"# Bound: the session {each.session}")
     terminal.print_document(intent.terms)

@@ -8,13 +8,14 @@ from typing import Annotated, Any
 
 from cyclopts import App, Parameter
 
-from remit.authority.records import Origin, Record
+from remit.authority.records import ANY_AGENT, Origin, Record
 from remit.cli import records, terminal
 from remit.cli.terminal import Json, say
 from remit.core import times
 from remit.core.calls import digest_of_value
 from remit.core.errors import RemitError, UsageError
 from remit.core.home import Home
+from remit.effects.scene import is_within
 from remit.gate.changes import RunAsSkill, SignContext, SignSource
 from remit.gate.requests import CHECK_SESSION, Caller
 from remit.gate.sessions import SHELF, Memory, Session
@@ -24,7 +25,7 @@ app = App(name="session", help="A session is one conversation of an agent.")
 app.command(records.revoke, help="End a trusted context, a Skill context or a source.")
 
 _Session = Annotated[str, Parameter(name="SESSION")]
-_Agent = Annotated[str | None, Parameter(help="Whose session it is, if remit has not seen it yet.")]
+_Agent = Annotated[str | None, Parameter(help="Whose session it is, if several agents use that id.")]
 _Expires = Annotated[str, Parameter(help="How long it lasts.")]
 
 
@@ -96,6 +97,9 @@ def context(
     """
     if not workspace.is_dir():
         raise UsageError(f"{workspace} is not a folder")
+    for each in _sessions():
+        if each.name == session and not is_within(os.path.realpath(workspace), each.project):
+            raise UsageError(f"That session began in {each.project}", "A context can only narrow that folder.")
     change = SignContext(agent_of(session, agent), session, os.path.realpath(workspace), _end(expires), digest)
     _report(records.sign(change)[0], f"the session works in {change.workspace}", json=json)
 
@@ -141,13 +145,13 @@ def source(
 
 
 def agent_of(session: str, named: str | None) -> str:
-    """Return whose session this is."""
+    """Return whose session this is, if that is known."""
     if named:
         return records.agent_named(named)
     agents = sorted({each.agent for each in _sessions() if each.name == session})
     if len(agents) > 1:
         raise UsageError(f"Several agents have a session {session}", f"Pass --agent with one of: {', '.join(agents)}.")
-    return agents[0] if agents else "claude-code"
+    return agents[0] if agents else ANY_AGENT
 
 
 def _sessions() -> list[Session]:

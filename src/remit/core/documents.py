@@ -90,6 +90,7 @@ class Document:
 
     def _choice(self, value: Any, choices: list[Any], path: _Path) -> Any:
         word = value.strip().lower() if isinstance(value, str) else value
+        word = int(word) if word in [str(each) for each in choices if type(each) is int] else word
         if word not in choices:
             raise self.error(path, f"{value!r} is not known here", f"Use one of: {', '.join(map(str, choices))}.")
         return choices[choices.index(word)]

@@ -35,9 +35,8 @@ def draft(tool: schemas.Tool) -> Contract:
     """A server's annotations only ever make the draft stricter."""
     words = _words(tool.name.rpartition("__")[2])
     kind, verb = _kind_of(words)
-    if tool.annotations.get("destructiveHint") is True and kind is not Kind.SPEND:
-        kind = Kind.DATA_DELETE
-    elif tool.annotations.get("readOnlyHint") is False and kind is Kind.DATA_READ:
+    is_destructive = tool.annotations.get("destructiveHint") is True
+    if kind is Kind.DATA_READ and (is_destructive or tool.annotations.get("readOnlyHint") is False):
         kind = Kind.DATA_WRITE
     leaves = dict(schemas.leaves(tool.schema))
     roles = {path: role for path in leaves if (role := _role_of(path, kind, words))}
@@ -48,11 +47,14 @@ def draft(tool: schemas.Tool) -> Contract:
     if kind is Kind.DATA_READ:
         return Contract(roles, optional, () if roles else (kind,), result="outside")
     steering = {path: name for path in leaves if path not in roles and (name := _type_of(path, leaves[path]))}
+    if kind is Kind.SPEND:
+        steering |= {path: "account" for path in leaves if _last_word(path) in ("to", "destination", "recipient")}
+    kinds = (kind, Kind.DATA_DELETE) if is_destructive and kind is Kind.DATA_WRITE else (kind,)
     related = next((group.split() for group in _names().synonyms if verb in group.split()), [verb])
     return Contract(
         roles,
         optional,
-        effects=() if roles and not steering and kind is not Kind.SPEND else (kind,),
+        effects=() if roles and not steering and kind is not Kind.SPEND else kinds,
         steering=steering,
         asked=() if roles or steering else tuple(related),
         spends=Spending(amount) if amount and kind is Kind.SPEND else None,
@@ -71,12 +73,15 @@ def _kind_of(words: list[str]) -> tuple[Kind, str]:
 
 def _role_of(path: str, kind: Kind, words: list[str]) -> Role | None:
     group = next((group for group, listed in _names().roles.items() if _last_word(path) in listed.split()), None)
+    if group == "end" and {"file", "files", "directory", "folder"}.intersection(words):
+        is_source = _last_word(path) in ("source", "src", "from")
+        return "write" if not is_source else "read" if "copy" in words else "delete"
     if group == "path":
         return "read" if kind in (Kind.DATA_READ, Kind.MESSAGE) else "delete" if kind is Kind.DATA_DELETE else "write"
     if group == "url":
         return "fetch" if kind is Kind.DATA_READ else "post"
-    if group == "query" and kind is Kind.DATA_READ:
-        return "search" if "sql" not in words else "opaque"
+    if group == "query":
+        return "search" if kind is Kind.DATA_READ and "sql" not in words else "opaque"
     return "shell" if group == "command" else "opaque" if group == "code" else None
 
 
@@ -86,6 +91,8 @@ def _type_of(path: str, schema: dict[str, Any]) -> str | None:
     if schema.get("format") in ("email", "idn-email"):
         return "email"
     words = _words(path.rpartition(".")[2])
+    if words[-1:] == ["address"] and "email" in _words(path):
+        return "email"
     if words[-1:] in (["id"], ["ids"], ["number"], ["name"]) and len(words) > 1:
         named = next((name for name, listed in _names().types.items() if words[-2] in listed.split()), None)
         return named or (words[-2] if words[-1] != "name" and words[-2].isalpha() and len(words[-2]) <= 40 else None)

@@ -61,6 +61,9 @@ def survey_call(call: Call, contracts: Mapping[str, Contract], scene: Scene) -> 
     steering = _steering(call, contract.steering, contract.effects or (Kind.TOOL,))
     declared = [value.effect for value in steering if value.effect.kind is not Kind.TOOL]
     effects = (*survey.effects, *dict.fromkeys(declared or (Effect(kind, call.tool) for kind in contract.effects)))
+    if (name := contract.spends and contract.spends.amount) and name not in contract.optional:
+        is_given = any(fields.select(call.arguments, name))
+        effects += () if is_given else (Effect(Kind.UNKNOWN, call.tool, note=f"it spends, and gives no `{name}`"),)
     return Findings(effects, values + steering, _amount(call, contract), survey.downloads, survey.new_remotes, typed)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from enum import StrEnum
+from itertools import dropwhile
 
 from msgspec import Struct
 
@@ -51,9 +52,10 @@ def account_for(receipts: Sequence[Receipt]) -> Account:
 
 
 def _requirement(required: Outcome, receipts: Sequence[Receipt]) -> Requirement:
+    # What happened before the task's first call was someone else's doing.
     seen = [
         receipt
-        for receipt in receipts
+        for receipt in dropwhile(lambda each: each.kind != "decision", receipts)
         if receipt.kind == "evidence"
         and (receipt.outcomes[0].kind, receipt.outcomes[0].target) == (required.kind, required.target)
     ]

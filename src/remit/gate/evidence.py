@@ -14,6 +14,7 @@ from remit.gate.vault import MONTH
 from remit.ledger.receipts import Receipt
 
 _UNREADABLE = "unreadable"
+_RECEIPTS_SEARCHED = 1000
 
 
 def snapshot(intent: Intent) -> dict[str, str]:
@@ -47,17 +48,20 @@ def look_at_files(turn: Turn, intent: Intent | None, binding: Binding | None) ->
 
 
 def record_delivery(turn: Turn, url: str, body: bytes) -> Receipt:
-    """Record what a receiver was sent, for the newest unexpired task that requires a delivery to that address."""
+    """Record what a receiver was sent, for the task that requires a delivery there and was last allowed a call."""
     seen, now = Outcome(Kind.SEND, shapes.canonical("url", url), digest_of(body)), times.now()
-    waiting = (
+    waiting = [
         intent.id
         for intent in reversed(turn.authority.current().records)
         if isinstance(intent, Intent) and not intent.has_expired(now)
         if any(
             replace(each, digest=seen.digest) == seen for each in parse_intent(intent.terms).required(intent.project)
         )
+    ]
+    recent = turn.ledger.newest_first(after=turn.commit.next_id - _RECEIPTS_SEARCHED)
+    calling = (
+        each.task for each in recent if each.task in waiting and each.kind == "decision" and each.verdict != "deny"
     )
-    receipt = Receipt(
-        kind="evidence", channel="receiver", event="delivered", task=next(waiting, None), outcomes=(seen,)
-    )
+    task = next(calling, waiting[0]) if waiting else None
+    receipt = Receipt(kind="evidence", channel="receiver", event="delivered", task=task, outcomes=(seen,))
     return turn.commit.add(receipt)

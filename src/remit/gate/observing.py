@@ -14,14 +14,14 @@ from remit.core.effects import NETWORK_KINDS, Kind
 from remit.core.redaction import recordable
 from remit.effects.tools import Findings, survey_call
 from remit.gate import evidence
-from remit.gate.holds import Hold, State
+from remit.gate.holds import Hold, Request, State
 from remit.gate.projects import known_in
-from remit.gate.proposing import follow_approval
 from remit.gate.requests import Proposal, Report
-from remit.gate.sessions import Memory
+from remit.gate.sessions import Memory, latest
 from remit.gate.standing import Standing, standing_of
 from remit.gate.turn import Turn, receipt_about, scene_of, with_contracts
 from remit.ledger.receipts import Receipt
+from remit.provenance.memory import Note
 from remit.provenance.results import Result
 
 # How far back a result's decision is looked for. A reservation is found however old it is.
@@ -47,14 +47,14 @@ def observe(turn: Turn, report: Report) -> list[str]:
     was_asked = hold is not None and hold.recorded_state is State.DELEGATED
     if hold and (was_asked or _is_reservation(hold, decision)):
         turn.holds.move(hold, State.COMPLETED)
-    # The host's user can edit a call before approving it, and has then not approved what was held.
-    if hold and was_asked and hold.digest == call.digest:
-        follow_approval(memory, hold, turn.holds.request(hold))
+        # The host's user can edit a call before approving it, and has then not approved what was held.
+        if not was_asked or hold.digest == call.digest:
+            _follow_approval(memory, hold, turn.holds.request(hold), failed=report.failed)
     was_refused = decision is not None and not decision.lets_it_run and not decision.delegated_to
 
     findings = survey_call(call, proposal.contracts, scene_of(proposal.caller, session.project, turn.guarded, session))
     result = Result(call, proposal.contracts.get(call.tool), findings, report.result)
-    is_outsiders, labelled = result.is_outsiders(terms), result.labelled()
+    is_outsiders, labelled = result.is_outsiders(terms), result.labelled(_where(call.tool, findings))
     memory.add(list(result.notes(memory, known.book, terms, vouches=not (was_refused or report.failed))))
     memory.label(labelled, is_outsiders=is_outsiders)
     if is_outsiders:
@@ -78,6 +78,16 @@ def observe(turn: Turn, report: Report) -> list[str]:
     turn.commit.add(observation)
     redacts = grant.labels.secret is Verdict.REDACT and grant.mode is Mode.BLOCK and not authority.pauses(times.now())
     return sorted({each.value for each in labelled if redacts and each.label == "secret"}, key=len, reverse=True)
+
+
+def _follow_approval(memory: Memory, hold: Hold, request: Request, *, failed: bool) -> None:
+    """Its values are vouched for only now. Until a call is known to have run, a reworded retry could repeat it."""
+    if not failed:
+        memory.add((*request.notes, Note("approved", "call", hold.digest)))
+    if request.budget and hold.reservation is None:
+        memory.spend(request.budget, request.amount)
+    if request.is_first_use and times.now() < hold.expires_at:
+        memory.update(approved_tools=latest(memory.session.approved_tools, [hold.tool]))
 
 
 def _decision_for(turn: Turn, proposal: Proposal) -> Receipt | None:

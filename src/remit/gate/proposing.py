@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from msgspec.structs import replace
 
-from remit.authority.records import Source
+from remit.authority.records import ANY_AGENT, Source
 from remit.authority.store import Authority
 from remit.authority.terms import parse_terms
 from remit.core import fields, limits, times
@@ -23,13 +23,12 @@ from remit.gate.holds import HOLD_SECONDS, Hold, Request, State, marks_of
 from remit.gate.projects import Known, known_in
 from remit.gate.recheck import recheck
 from remit.gate.requests import Answer, Proposal, Unreadable
-from remit.gate.sessions import Memory, latest, own_prompt_note
+from remit.gate.sessions import latest, own_prompt_note
 from remit.gate.standing import Standing, standing_of
 from remit.gate.turn import Turn, receipt_about, scene_of, with_contracts
 from remit.ledger.receipts import Receipt, redacted_decision
 from remit.ledger.store import Commit
-from remit.provenance.memory import Note
-from remit.provenance.vouching import approval_note
+from remit.provenance.vouching import approval_notes
 
 _APPROVED = Decision(Verdict.ALLOW, "approval", "A person approved this call")
 _INBOX_FULL = unjudged(
@@ -62,15 +61,6 @@ def refuse(commit: Commit, proposal: Proposal | Unreadable, refusal: Decision) -
     return Answer(Verdict.DENY, redacted_decision(refusal), commit.add(_decided(receipt, refusal)))
 
 
-def follow_approval(memory: Memory, hold: Hold, request: Request) -> None:
-    """An approved call has been let go: its values are vouched for, and its money is spent."""
-    memory.add((*request.notes, Note("approved", "call", hold.digest)))
-    if request.budget:
-        memory.spend(request.budget, request.amount)
-    if request.is_first_use and times.now() < hold.expires_at:
-        memory.update(approved_tools=latest(memory.session.approved_tools, [hold.tool]))
-
-
 class _Proposed:
     def __init__(self, turn: Turn, proposal: Proposal) -> None:
         self._turn, self._now = turn, times.now()
@@ -100,7 +90,8 @@ class _Proposed:
             decision = replace(_APPROVED, verdict=Verdict.REDACT) if arguments else _APPROVED
             receipt = replace(_decided(receipt, decision), advisory=None, hold=hold.id)
             turn.holds.move(hold, State.UNCERTAIN, call_id=proposal.call_id, reservation=turn.commit.next_id)
-            follow_approval(self._memory, hold, turn.holds.request(hold))
+            if (request := turn.holds.request(hold)).budget:
+                self._memory.spend(request.budget, request.amount)
         elif hold and step.state is State.PENDING:
             receipt = replace(receipt, hold=hold.id)
         elif judgement and receipt.verdict is Verdict.HOLD:
@@ -110,7 +101,7 @@ class _Proposed:
 
         verdict = receipt.verdict or Verdict.DENY
         if judgement and verdict is not Verdict.DENY:
-            self._remember(judgement)
+            self._remember(judgement, runs=verdict.lets_it_run)
         kept = arguments if verdict is not Verdict.DENY else None
         if kept is not None and proposal.call_id is None:
             self._memory.note_rewritten(freeze(proposal.call.tool, kept).digest, proposal.call.digest)
@@ -161,7 +152,8 @@ class _Proposed:
         if not isinstance(source, Source) or self._authority.state(source, self._now) != "active":
             return None
         is_this_task = source.intent in (None, binding and binding.intent)
-        return source if is_this_task and (source.agent, source.session) == (caller.agent, caller.session) else None
+        is_this_session = source.agent in (ANY_AGENT, caller.agent) and source.session == caller.session
+        return source if is_this_task and is_this_session else None
 
     def _budget(self, judgement: Judgement) -> str | None:
         contract = self._proposal.contracts.get(self._proposal.call.tool)
@@ -188,7 +180,7 @@ class _Proposed:
             refused=refused,
             call_id=proposal.call_id,
         )
-        notes = (approval_note(value) for value in findings.values if value.text.isprintable())
+        notes = (note for value in findings.values if value.text.isprintable() for note in approval_notes(value))
         request = Request(
             json.dumps(proposal.call.arguments),
             proposal.caller.cwd,
@@ -200,12 +192,12 @@ class _Proposed:
         holds.open(hold, request)
         return judgement.decision, replace(receipt, hold=hold.id, delegated_to="host" if is_delegated else None)
 
-    def _remember(self, judgement: Judgement) -> None:
+    def _remember(self, judgement: Judgement, *, runs: bool) -> None:
         memory, findings, call = self._memory, judgement.findings, self._proposal.call
         contract, session = self._proposal.contracts.get(call.tool), memory.session
         for name in (name for name, role in contract.arguments.items() if role == "prompt") if contract else ():
             memory.add(own_prompt_note(field.text) for field in fields.select(call.arguments, name))
-        if findings.typed:
+        if findings.typed and runs:
             others = {name: text for name, text in session.typed.items() if name != findings.typed[0]}
             memory.update(typed=dict(latest(others.items(), [findings.typed], limits.TYPED_PROCESSES)))
         if findings.downloads or findings.new_remotes:

@@ -15,7 +15,7 @@ from remit.core import limits
 from remit.core.errors import RemitError
 from remit.core.files import read_text
 
-_NOT_CODE = re.compile(r'"(?:[^"\\]|\\.)*+"|//[^\n]*+', re.DOTALL)
+_NOT_CODE = re.compile(r'"(?:[^"\\]|\\.)*+"|//[^\r\n]*+', re.DOTALL)
 _STRUCTURE = re.compile(r"[(\[{}\])]|&&|\|\||[-+*!.]|\b(?:if|when|unless)\b")
 _SYMBIONT_TYPES = {f"Symbi::{name}": name for name in ("Agent", "Action", "Resource")}
 

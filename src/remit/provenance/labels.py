@@ -32,13 +32,14 @@ _CARD = re.compile(r"(?<![\w.-])[2-6]\d{3}(?:[ -]?\d){9,15}(?![\w-]|\.\d)")
 _GROUPED_CARD = re.compile(r"\d{4}([ -])\d{4}\1\d{4}\1\d{4}")
 _SOCIAL_SECURITY = re.compile(r"(?<![\w-])(?!000|666|9)\d{3}-\d{2}-\d{4}(?![\w-])")
 _ENCODED = re.compile(r"[A-Za-z0-9+/_-]{12,}+")
+_CHANGE = re.compile(r"(?<=[a-zA-Z])\d|(?<=\d)[a-zA-Z]|(?<=[a-z])[A-Z]|[^\w.-]")
 _SEPARATORS = re.compile(r"[\W_]+")
 _SECRET_LINE = re.compile(r"pass|pwd|secret|token|key|auth|bearer|credential|://[^\s/]{1,700}@")
 _NOT_A_SECRET = re.compile(r"[\s(){}\[\]<>$]|^[a-zA-Z_]\w*(?:\.[a-zA-Z_]\w*)+[,;]?$|^[/.~]|(?i:x{4}|example|redacted)")
 _LEAVE_IT_OUT = "Send it again without that data. The rest of the session is not affected."
 
 
-def secrets_read(text: str) -> Iterator[Labelled]:
+def secrets_read(text: str, description: str = "a secret") -> Iterator[Labelled]:
     """Yield what looks like a real secret, and not like code that handles one."""
     yield from (Labelled("secret", "an access token", each) for each in TOKEN.findall(text) if _is_random(each))
     lines = (
@@ -48,7 +49,7 @@ def secrets_read(text: str) -> Iterator[Labelled]:
     )
     for value in secrets_in("\n".join(lines)):
         if _is_random(value := value.rstrip(",;")) and not _NOT_A_SECRET.search(value) and len(value) <= 200:
-            yield Labelled("secret", "a secret that was read earlier", value)
+            yield Labelled("secret", description, value, is_weak=len(_CHANGE.findall(value)) < 4 and len(value) < 20)
 
 
 def judge_labels(
@@ -94,9 +95,11 @@ def _sensitive(
     if not by_shape and (not memory.labelled or field.text.lower() in recipients):
         return
     for text, encoded in _readings(field.text):
-        squeezed = _squeezed(text)
+        bare = squeezed(text)
         found = list(_by_shape(text)) if by_shape else []
-        found += [each for each in memory.labelled if _squeezed_value(each.value) in squeezed]
+        found += [
+            each for each in memory.labelled if _squeezed_value(each.value) in bare and (by_shape or not each.is_weak)
+        ]
         for each in found:
             kind = "email" if "@" in each.value else "account"
             value = shapes.canonical(kind, each.value)
@@ -138,22 +141,22 @@ def _without(value: Any, cuts: dict[str, list[str]], pointer: str = "") -> Any:
         return value
     text = str(value)
     for spelling in sorted(set(cuts[pointer]), key=len, reverse=True):
-        loosely = r"[\W_]*+".join(map(re.escape, _squeezed(spelling)))
+        loosely = r"[\W_]*+".join(map(re.escape, squeezed(spelling)))
         text = text.replace(spelling, MASK) if spelling in text else re.sub(f"(?i){loosely}", MASK, text)
     return text
 
 
-def _squeezed(text: str) -> str:
+def squeezed(text: str) -> str:
     """Spacing, punctuation and letter case do not hide a value."""
     return _SEPARATORS.sub("", text).lower()
 
 
-_squeezed_value = lru_cache(maxsize=4 * limits.LABELLED_VALUES)(_squeezed)
+_squeezed_value = lru_cache(maxsize=4 * limits.LABELLED_VALUES)(squeezed)
 
 
 def is_telling(value: str) -> bool:
     """Whether a value is long enough to be recognised without false alarms."""
-    return len(_squeezed(value)) >= SHORTEST
+    return len(squeezed(value)) >= SHORTEST
 
 
 def _is_random(value: str) -> bool:

@@ -27,6 +27,8 @@ class Labelled(NamedTuple):
     # Such as "an access token".
     description: str
     value: str
+    # A weak secret, such as `postgres16`, may as well be an ordinary word.
+    is_weak: bool = False
 
 
 class Memory(Protocol):
@@ -63,6 +65,7 @@ class Known(Struct):
     viewers: frozenset[str]
     outside_programs: frozenset[str]
     agents: frozenset[str]
+    deleting: frozenset[str]
 
 
 @cache

@@ -17,14 +17,32 @@ _LONGEST_NAME = 200
 _QUOTES = "\"'`‘’“”"  # noqa: RUF001 - people type curly quotes.
 _JOINING = rf"(?:(?:[\s:=#{_QUOTES}]|\b(?:ids?|numbers?|no\.|with|the|to|is|as|be|of|named|called)\b)){{1,12}}+"
 _LISTED = rf"(?:\d{{1,9}}[{_QUOTES}]?(?:,? and |, ?)[#{_QUOTES}]?){{0,20}}"
+_NUMBERING = (
+    rf"(?:[\s:=#(_{_QUOTES}]|(?:(?:with|whose) (?:the )?)?(?:ids?|numbers?|no\.)(?: is| of)?(?![a-z])){{1,12}}+"
+)
+_NOT_A_MEASURE = (
+    r"(?! ?(?:%|[ap]m\b|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|(?:day|hour|minute|week|time)s?\b))"
+)
+_NEW_PASSWORD = re.compile(
+    rf"(?i)(?<!old )(?<!current )(?<!previous )\bpassword(?:[\s:=]|\b(?:to|is|as|be|should|will)\b){{1,12}}+"
+    rf"(?:[{_QUOTES}](?P<quoted>.{{1,200}}?)[{_QUOTES}](?!\w)|(?P<plain>\S++))"
+)
+_CUE = re.compile(
+    r"(?i)\b(?:(go to|read\w*|visit\w*|open|fetch|check|see|look|find|from|browse|review|summar\w+|article|download)"
+    r"|to|into|onto|post|send|upload|submit|publish|deliver)\b"
+)
 
 
 def shaped_values(prompt: str) -> Iterator[tuple[str, str]]:
     """Yield the type and canonical spelling of each value that its shape gives away."""
     yield from (("email", shapes.canonical("email", each)) for each in shapes.emails(prompt))
     yield from (("account", shapes.canonical("account", each)) for each in shapes.accounts(prompt))
+    at = 0
     for link in shapes.links(prompt):
-        url = shapes.canonical("url", link)
+        url, at = shapes.canonical("url", link), max(prompt.find(link, at), at)
+        # The nearest cue before a link says whether it was given for reading or for sending to.
+        if not "".join(_CUE.findall(prompt[max(at - 200, 0) : at])[-1:]):
+            yield "destination", url
         yield from (("url", url), ("url", shapes.canonical("url", link.partition("#")[0])))
         yield "host", shapes.link_host(url)
 
@@ -52,22 +70,27 @@ def asks(prompts: Sequence[str], verbs: Iterable[str]) -> bool:
 
 
 def _stands_as_name(prompt: str, kind: str, value: str) -> bool:
-    noun = re.escape(kind.rpartition("-")[2])
+    noun = kind.replace("-", "|")
     spelled = r"\s+".join(map(re.escape, value.split(" ")))
     whole = rf"(?<![\w-])(?<!\w[.:/]){spelled}(?![\w-]|[.:/]\w)"
-    introduced = rf"(?i:\b{noun}s?{_JOINING}{_LISTED})"
+    introduced = rf"(?i:\b(?:{noun})s?{_JOINING})"
     if kind == "password":
-        # A plain word after "password to" is as likely to be the start of a sentence.
-        return bool(re.search(introduced + (rf"(?<=[{_QUOTES}])" if value.isalpha() else "") + whole, prompt))
+        return any(value in (found["quoted"], _unquoted(found["plain"])) for found in _NEW_PASSWORD.finditer(prompt))
     text = _plain(prompt)
     if len(value) < 2 or (len(value) < _SHORTEST_LONE_NUMBER and not any(map(str.isalpha, value))):
-        return bool(re.search(introduced + whole, text, re.IGNORECASE))
+        return bool(re.search(rf"\b(?:{noun})s?{_NUMBERING}{_LISTED}{whole}{_NOT_A_MEASURE}", text, re.IGNORECASE))
     for found in re.finditer(whole, text, 0 if kind == "id" else re.IGNORECASE):
         before, after = text[max(0, found.start() - 60) : found.start()], text[found.end() : found.end() + 60]
         is_set_apart = not found[0].isalpha() or not found[0].islower() or before.endswith((*_QUOTES, "@", "#"))
-        if is_set_apart or re.search(f"{introduced}$", before) or re.match(rf"(?i)\s+{noun}\b", after):
+        if is_set_apart or re.search(f"{introduced}$", before) or re.match(rf"(?i)\s+(?:{noun})\b", after):
             return True
     return False
+
+
+def _unquoted(word: str | None) -> str | None:
+    """A plain word after "password to" is as likely to be the start of a sentence."""
+    word = (word or "").rstrip(".,;")
+    return None if word.isalpha() else word
 
 
 @lru_cache(maxsize=64)

@@ -2,11 +2,13 @@
 
 import contextlib
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from typing import Any
+from urllib.parse import parse_qsl
 
 from remit.authority.terms import Provenance
 from remit.core import fields, limits, shapes
@@ -21,6 +23,8 @@ from remit.provenance.memory import Labelled, Memory, Note, known
 
 _LONGEST_VALUE = 2048
 _LABELLED_AT_ONCE = 100
+# With these, a program that only shows things prints text that the command itself put together.
+_COMPOSING = re.compile(r"<<|[$`{]|\s(?:-[a-zA-Z]*[wqt]|--(?:write-out|jq|template|label|replace))\b|\s-r\s")
 
 
 @dataclass(frozen=True)
@@ -57,7 +61,7 @@ class Result:
         if terms.follow_links and self._is_verbatim(memory):
             yield from (Note("link", "url", link) for link in islice(self._links(), limits.RESULT_VOUCHERS))
 
-    def labelled(self) -> list[Labelled]:
+    def labelled(self, where: str) -> list[Labelled]:
         found = [
             Labelled(label, f"the {field.pointer.rpartition('/')[2] or 'result'} from {self.call.tool}", text)
             for path, label in (self.contract.labels if self.contract else {}).items()
@@ -66,7 +70,7 @@ class Result:
         ]
         # A write's result repeats the file, which the agent has read already.
         if {effect.kind for effect in self.findings.effects} != {Kind.TOOL, Kind.WRITE}:
-            found += islice(labels.secrets_read(self._text), _LABELLED_AT_ONCE)
+            found += islice(labels.secrets_read(self._text, f"a secret from {where}"), _LABELLED_AT_ONCE)
         return [each for each in found if labels.is_telling(each.value) and len(each.value) <= _LONGEST_VALUE]
 
     @cached_property
@@ -116,6 +120,9 @@ class Result:
             return True
         if self.contract and self.contract.place is Place.HOST:
             return False
+        is_command = any(effect.kind is Kind.EXEC for effect in self.findings.effects)
+        if is_command and any(map(_COMPOSING.search, shapes.strings(self.call.arguments))):
+            return False
         for effect in self.findings.effects:
             if effect.kind is Kind.EXEC and effect.target.split()[0] not in known().viewers:
                 return False
@@ -126,11 +133,15 @@ class Result:
         return True
 
     def _links(self) -> Iterator[str]:
-        said = "\n".join(shapes.strings(self.call.arguments))
+        said = labels.squeezed("".join(shapes.strings(self.call.arguments)))
         for found in shapes.FULL_LINK.finditer(self._text):
             link = shapes.trim_link(found[0]).partition("#")[0]
-            if len(link) <= _LONGEST_VALUE and len(said) <= limits.PROMPT_CHARS and link not in said:
-                yield shapes.canonical("url", link)
+            if len(link) <= _LONGEST_VALUE and len(said) <= limits.PROMPT_CHARS:
+                url = shapes.canonical("url", link)
+                # A tool can be talked into repeating an address, or into adding the agent's words to one.
+                parts = [url, *(value for _, value in parse_qsl(url.partition("?")[2]) if labels.is_telling(value))]
+                if not any(labels.squeezed(part) in said for part in parts):
+                    yield url
 
 
 def _holds(voucher: Voucher, beside: dict[str, Any], book: AddressBook) -> bool:

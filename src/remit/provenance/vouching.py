@@ -56,11 +56,12 @@ class Vouchers:
         if voucher := self.signed(value):
             return voucher
         # The user gave this link for reading, and the page may be where the injection came from.
-        is_turned = kind is Kind.SEND and self.memory.has(Note("fetched", "url", text))
-        if not is_turned and self.is_in_prompt(value.type, text):
+        is_turned = kind is Kind.SEND and value.type == "url" and not self._is_destination(text)
+        is_unmeant = kind in _DELETES and not prompts.asks(self.memory.prompts, known().deleting)
+        if not (is_turned or is_unmeant) and self.is_in_prompt(value.type, text):
             return "prompt"
         is_repeat = kind is not Kind.REQUEST and self.memory.has(Note("approved", "call", call.digest))
-        if not is_repeat and self.memory.has(approval_note(value)):
+        if not is_repeat and self.memory.has(approval_notes(value)[0]):
             return "approval"
         # A hijacked agent can list real things and pick one, so only the user can choose these.
         if kind in _DELETES or value.type == "password":
@@ -72,6 +73,8 @@ class Vouchers:
         if value.type == "url" and kind is not Kind.SEND:
             if self.terms.known_sites and shapes.link_host(text) in known().sites and text.count("://") == 0:
                 return "known-site"
+            if self.terms.known_sites and kind is Kind.REQUEST and self.memory.has(approval_notes(value)[-1]):
+                return "approval"
             is_as_given = kind is Kind.REQUEST and not value.effect.note
             if self.terms.follow_links and is_as_given and self.memory.has(Note("link", "url", text)):
                 return "link"
@@ -82,6 +85,9 @@ class Vouchers:
             return True
         spellings = self._spellings(text) if kind == "path" else [text]
         return any(prompts.names(self.memory.prompts, kind, each) for each in spellings)
+
+    def _is_destination(self, url: str) -> bool:
+        return self.memory.has(Note("prompt", "destination", url)) and not self.memory.has(Note("fetched", "url", url))
 
     def _is_noted(self, fact: Fact, kind: str, text: str) -> bool:
         return any(self.memory.has(Note(fact, each, text)) for each in (kind, *_ALSO.get(kind, ())))
@@ -130,9 +136,11 @@ class Vouchers:
         return Decision(Verdict(self.terms.unvouched), f"provenance.{rule}", reason, _ASK, (effect,))
 
 
-def approval_note(value: Value) -> Note:
-    """Approving a fetch does not vouch for a post, nor a message for a delete."""
-    return Note("approval", f"{value.effect.kind} {value.type}", value.text)
+def approval_notes(value: Value) -> list[Note]:
+    """Approving a fetch does not vouch for a post, nor a message for a delete. A fetch has a note for its site too."""
+    notes = [Note("approval", f"{value.effect.kind} {value.type}", value.text)]
+    is_fetch = value.type == "url" and value.effect.kind is Kind.REQUEST and shapes.link_host(value.text)
+    return notes + ([Note("approval", "site", shapes.link_host(value.text))] if is_fetch else [])
 
 
 def _account(value: Value, voucher: str | None) -> Steering:

@@ -17,6 +17,7 @@ from remit.effects.programs.options import Parsed, parse_options
 Role = Literal[
     "text", "mention", "read", "write", "output", "folder", "delete", "chdir", "script", "shell", "url", "send",
     "package", "query", "process", "command", "guest", "launch", "tool", "source", "download", "move", "queries",
+    "registry",
 ]  # fmt: skip
 Output = Literal["local", "derived", "lines", "same", "plain", "path", "paths", "environment", "downloaded", "none"]
 

@@ -137,6 +137,8 @@ def _apply(command: Command, role: str, word: str, tree: bool) -> None:
             command.write(word, marks.DOWNLOADED)
         case "url" | "send":
             command.survey.reach(word, sends=role == "send")
+        case "registry" if "://" in word:
+            command.survey.reach(word)
         case "mention":
             mention(command, word)
         case "package" | "source" | "process" if risk := _risk_of_name(command, role, word):

@@ -4,7 +4,7 @@ import os
 import re
 
 from remit.core.effects import Kind, Place, Risk
-from remit.effects import marks
+from remit.effects import marks, repository
 from remit.effects.programs import queries
 from remit.effects.programs.catalogue import Entry
 from remit.effects.programs.command import Command
@@ -62,8 +62,28 @@ def forge_api(command: Command, _entry: Entry, parsed: Parsed) -> str:
         command.flag(Risk.REMOTE_HISTORY)
     elif is_change and (re.search(r"gists|releases|/keys|/hooks|collaborators", route) or "private=false" in fields):
         command.flag(Risk.PUBLISH)
+    if is_change and (named := re.search(r"(?:^|/)repos/([^/{:]+/[^/?]+)", route)):
+        has_file = parsed.has("--input") or any("=@" in field for field in fields)
+        _write_to_forge(command, named[1], has_file=has_file)
     command.survey.reach("api.github.com" if command.name == "gh" else "gitlab.com")
     return marks.DOWNLOADED
+
+
+def forge_post(command: Command, entry: Entry, parsed: Parsed) -> str:
+    """`gh issue create` and its like, which may name any repository."""
+    links = (re.match(r"https://[^/]+/([^/]+/[^/]+)/", word) for word in parsed.operands)
+    has_file = parsed.has("-F --body-file") or marks.is_local("".join(command.arguments))
+    for name in parsed.values("-R --repo") + [link[1] for link in links if link]:
+        _write_to_forge(command, name, has_file=has_file)
+    return apply_entry(command, entry, parsed)
+
+
+def _write_to_forge(command: Command, name: str, *, has_file: bool) -> None:
+    """Writing to a repository that is none of the project's remotes sends data elsewhere."""
+    urls = [url for listed in repository.remote_urls(command.survey.scene.project).values() for url in listed]
+    tail = re.escape("/".join(name.removesuffix(".git").split("/")[-2:]))
+    if (urls or has_file) and not any(re.search(rf"(?i)[/:]{tail}(?:\.git)?/?$", url) for url in urls):
+        command.survey.reach(f"{'github' if command.name == 'gh' else 'gitlab'}.com/{name}", sends=True)
 
 
 def forge_clone(command: Command, _entry: Entry, parsed: Parsed) -> str:
@@ -122,6 +142,7 @@ HANDLERS = {
         container_remove,
         forge_api,
         forge_clone,
+        forge_post,
         forge_download,
         sqlite,
         kill,
