@@ -1,7 +1,6 @@
 """The two ways to reach the gate: in this process, or through the service. Both say the same things to it."""
 
 import atexit
-import fcntl
 import json
 import os
 import threading
@@ -57,11 +56,7 @@ class Link:
         """On first use, make the state folder and give the agent a Grant from the `agent` profile."""
         if self._service and self.home.agent_socket.exists() and not self.home.is_set_up:
             return  # This is a sandbox, which sees only the agent's side.
-        self.home.root.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with (self.home.root / "first-use.lock").open("a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            if not self.home.is_set_up:
-                upkeep.set_up(self.home)
+        with upkeep.first_use_lock(self.home):
             with self._gate() as gate:
                 is_new = not _was_ever_covered(gate.authority.current(), agent, project)
             if is_new:

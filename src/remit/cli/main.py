@@ -24,6 +24,10 @@ _COMMANDS = {
         ("allow", "allow:allow", "Turn a hold into a narrow standing exception."),
         ("replay", "replay:replay", "Judge recorded traces, and run nothing."),
     ],
+    "Contain": [
+        ("contain", "contain:contain", "Run a whole agent inside a sandbox."),
+        ("sandbox", "sandbox:app", "Run one command inside a sandbox."),
+    ],
     "Authorise": [
         ("grant", "grant:app", "List, show, issue, edit, suggest and revoke Grants."),
         ("intent", "intent:app", "Narrow a session to one task."),

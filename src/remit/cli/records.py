@@ -9,8 +9,9 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 from cyclopts import Parameter
 
-from remit.authority.records import Record
+from remit.authority.records import Grant, Record
 from remit.authority.store import Authority
+from remit.authority.terms import profile_text
 from remit.cli import terminal
 from remit.cli.terminal import Json, say
 from remit.core import times
@@ -18,7 +19,8 @@ from remit.core.errors import RemitError, UsageError
 from remit.core.home import Home
 from remit.effects.repository import find_project
 from remit.gate import upkeep
-from remit.gate.changes import Change, Revoke
+from remit.gate.admin import Admin
+from remit.gate.changes import Change, Issue, Revoke
 from remit.gate.gate import Gate
 from remit.hosts.registry import HOSTS
 from remit.service import client
@@ -50,6 +52,16 @@ def sign(change: Change) -> list[Record]:
     return client.apply(home, change)
 
 
+def first_use(home: Home) -> None:
+    """Make the state folder and a `coding` Grant. One that was revoked or has expired was meant to end."""
+    with upkeep.first_use_lock(home), contextlib.closing(Gate(home)) as gate:
+        if not any(
+            isinstance(each, Grant) and not (each.agent or each.project or each.skill)
+            for each in gate.authority.current().records
+        ):
+            Admin(gate, "command-line").apply(Issue(profile_text("coding"), "coding"))
+
+
 def project_of(folder: Path | None = None) -> str:
     if folder and not folder.is_dir():
         raise UsageError(f"{folder} is not a folder")
@@ -57,11 +69,11 @@ def project_of(folder: Path | None = None) -> str:
 
 
 def agent_named(name: str) -> str:
-    if name.lower() in HOSTS:
+    if name.lower() in (*HOSTS, "sandbox"):
         return name.lower()
     if name.startswith(AGENT_PREFIX) and name != AGENT_PREFIX:
         return name
-    raise UsageError(f"{name!r} is not an agent", f"Use one of: {', '.join(HOSTS)}, {AGENT_PREFIX}NAME.")
+    raise UsageError(f"{name!r} is not an agent", f"Use one of: {', '.join(HOSTS)}, sandbox, {AGENT_PREFIX}NAME.")
 
 
 def find(name: str, kind: type[R], words: str) -> R:

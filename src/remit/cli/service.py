@@ -6,13 +6,10 @@ from typing import Annotated
 
 from cyclopts import App, Parameter, validators
 
-from remit.authority.records import Grant
-from remit.cli import terminal
-from remit.cli.protect import ensure_grant
+from remit.cli import records, terminal
 from remit.cli.terminal import Json, say
 from remit.core.home import Home
 from remit.core.text import visible
-from remit.gate import upkeep
 from remit.hosts import launcher
 from remit.hosts.registry import HOSTS
 from remit.service import client
@@ -53,11 +50,8 @@ def set_up() -> None:
     """Make the state folder and a first Grant, and touch no host. The plugin packages call this on first use."""
     home = Home.locate()
     launcher.refuse_throwaway_environment()
-    upkeep.set_up(home)
+    records.first_use(home)
     launcher.install_files(home, HOSTS.values())
-    # A Grant that was revoked or has expired was meant to end.
-    if not any(isinstance(each, Grant) and not each.agent for each in upkeep.read_authority(home).records):
-        ensure_grant(home)
 
 
 def logs(

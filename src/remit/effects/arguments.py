@@ -25,18 +25,14 @@ def survey_argument(survey: Survey, role: Role, value: str, call: Call) -> None:
     match role:
         case "shell" | "terminal":
             survey_command(survey, value, stdin=marks.OPEN_INPUT if role == "terminal" else None)
+        case "program":
+            survey.run(value)
         case "python":
             survey_command(survey, f"python -c {shlex.quote(value)}")
         case "patch":
             survey_patch(survey, value, cwd)
         case "read" | "write" | "delete" | "glob":
-            # Some hosts take these two prefixes off a path.
-            for path in dict.fromkeys([value, value.removeprefix("@").removeprefix("file://")]):
-                path = with_home(survey, path)
-                if role == "glob":
-                    survey.read(marks.from_glob(path), cwd, tree=True)
-                else:
-                    getattr(survey, role)(path, cwd)
+            _touch(survey, role, value)
         case "grep":
             _grep(survey, with_home(survey, value), call)
         case "fetch" if value.lower().startswith("file://"):
@@ -50,6 +46,15 @@ def survey_argument(survey: Survey, role: Role, value: str, call: Call) -> None:
             survey_argument(survey, "fetch" if re.match(r"\w+://", value) else "read", value, call)
         case "opaque":
             survey.unknown(f"remit cannot read the language of {call.tool}")
+
+
+def _touch(survey: Survey, role: Role, value: str) -> None:
+    # Some hosts take these two prefixes off a path.
+    for path in dict.fromkeys([value, value.removeprefix("@").removeprefix("file://")]):
+        if role == "glob":
+            survey.read(marks.from_glob(with_home(survey, path)), survey.scene.cwd, tree=True)
+        else:
+            getattr(survey, role)(with_home(survey, path), survey.scene.cwd)
 
 
 def assignments(variables: Any) -> str:

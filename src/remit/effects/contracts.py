@@ -13,7 +13,7 @@ from remit.core.errors import RemitError
 
 # What a tool does with an argument, when remit can work out the effect from the value.
 Role = Literal[
-    "shell", "terminal", "python", "folder", "variables", "process", "input", "line", "keys",
+    "program", "shell", "terminal", "python", "folder", "variables", "process", "input", "line", "keys",
     "read", "write", "delete", "glob", "grep", "patch", "media",
     "fetch", "links", "post", "search", "prompt", "opaque",
 ]  # fmt: skip

@@ -39,6 +39,21 @@ def _is_in(group: str, path: str, home: str) -> bool:
     return _matcher(group).search(path) is not None
 
 
+def is_listed(group: str, path: str) -> bool:
+    """Judge a path by its own name, wherever the home folder is."""
+    return _matcher(group).search(path.lower()) is not None
+
+
+def is_credential(path: str) -> bool:
+    return is_listed("credential", path) and not is_listed("not_credential", path)
+
+
+def fixed_credentials(home: str) -> list[str]:
+    """Return the patterns for credentials that are in known places."""
+    names = (name.rstrip("/") for name in _patterns()["credential"] if not name.startswith(("*", "/proc")))
+    return [name if name[0] == "/" else f"{home}/{name.removeprefix('~/')}" for name in names]
+
+
 @lru_cache(maxsize=64)
 def _fixed(home: str, project: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """Return the risky paths that are in known places, and the folders that list them or their parents."""

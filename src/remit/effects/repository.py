@@ -69,6 +69,11 @@ def is_ignored(path: str) -> bool:
     return any(match_name(pattern, name) for pattern in patterns)
 
 
+def git_folders(root: str) -> tuple[str, str]:
+    """Return the worktree's own git folder, and the one that all worktrees share."""
+    return _git_folder(root), _common_folder(root)
+
+
 def _git_folder(root: str) -> str:
     return f"{root}/.git" if os.path.isdir(f"{root}/.git") else os.path.realpath(_pointer(root, ".git"))
 

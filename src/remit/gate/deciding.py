@@ -8,6 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from remit.authority.budgets import Spent, judge_spending
+from remit.authority.confinement import judge_confinement
 from remit.authority.intents import IntentTerms, judge_intent
 from remit.authority.judge import judge_effects, names_target
 from remit.authority.records import Exemption, Source
@@ -103,6 +104,8 @@ def _by_authority(proposal: Proposal, scene: Scene, rules: Rules, findings: Find
         decisions += judge_intent(rules.intent, call, effects, home=scene.home, project=rules.intent_project)
     for terms in rules.grants:
         decisions += judge_effects(terms, effects, home=scene.home, project=scene.project)
+    if proposal.confined_to is not None:
+        decisions += judge_confinement(proposal.confined_to, str(call.arguments["address"]), effects)
     question = Question(call, proposal.caller.agent, scene.project, effects)
     for policies in rules.policies:
         decisions += policies.judge(question)

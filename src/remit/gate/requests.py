@@ -38,6 +38,8 @@ class Proposal:
     resumes: int | None = None
     citations: Citations = field(default_factory=dict)
     can_rewrite: bool = True
+    # For a connection out of a sandbox: the only hosts that it may reach, as patterns for `host` or `host:port`.
+    confined_to: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,7 @@
 """Sets up the state folder, finds what is wrong with it, and mends it. None of this needs the service."""
 
 import contextlib
+import fcntl
 import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -36,6 +37,17 @@ def set_up(home: Home) -> None:
             baseline = home.policies / "baseline.cedar"
             _set_aside(home, baseline)
             write_atomically(baseline, shipped_text("remit.policy", "baseline.cedar").encode())
+
+
+@contextlib.contextmanager
+def first_use_lock(home: Home) -> Iterator[None]:
+    """Set up a state folder that is not there yet, and keep others from issuing its first Grant meanwhile."""
+    home.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with (home.root / "first-use.lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not home.is_set_up:
+            set_up(home)
+        yield
 
 
 @contextlib.contextmanager

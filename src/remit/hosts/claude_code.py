@@ -15,6 +15,11 @@ class ClaudeCode(CommandHost):
     folder = ".claude"
     folder_variable = "CLAUDE_CONFIG_DIR"
     lets_past = ("a run with --bare",)
+    shared = ("settings.json", "settings.local.json", "CLAUDE.md", "agents", "commands", "hooks", "plugins", "skills")
+    login = (".credentials.json",)
+    copied = (".claude.json",)
+    variables = ("ANTHROPIC_*", "CLAUDE_*", "DISABLE_*")
+    endpoints = ("api.anthropic.com", "console.anthropic.com", "platform.claude.com")
     can_ask = True
     has_on_failure = True
     result_events = ("PostToolUse", "PostToolUseFailure")

@@ -16,6 +16,8 @@ class CodeBuddy(CommandHost):
     program = "codebuddy"
     folder = ".codebuddy"
     lets_past: tuple[str, ...] = ("everything, until you have reviewed the hooks in /hooks",)
+    shared = ("settings.json", "mcp.json", "CODEBUDDY.md", "skills")
+    variables = ("CODEBUDDY_*",)
     can_ask = True
 
     def approvals(self, fields: Fields, environment: Environment) -> Approvals:

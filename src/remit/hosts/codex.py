@@ -25,6 +25,10 @@ class Codex(CommandHost):
     folder_variable = "CODEX_HOME"
     settings_name = "hooks.json"
     lets_past = ("text typed into a running command (remit holds a bare shell instead)", "its hosted web search")
+    shared = ("hooks.json", "config.toml", "AGENTS.md", "prompts", "rules")
+    login = ("auth.json",)
+    variables = ("CODEX_*", "OPENAI_*")
+    endpoints = ("api.openai.com", "auth.openai.com", "chatgpt.com")
     has_on_failure = True
 
     def rewrite(self, arguments: Fields) -> Fields:

@@ -21,6 +21,19 @@ class GeminiCli(CommandHost):
     program = "gemini"
     folder = ".gemini"
     lets_past = ("everything in a folder that you have not trusted", "files that you attach with @")
+    shared = (
+        "settings.json",
+        "trustedFolders.json",
+        ".env",
+        "GEMINI.md",
+        "commands",
+        "extensions",
+        "policies",
+        "skills",
+    )
+    login = ("oauth_creds.json", "google_accounts.json")
+    variables = ("GEMINI_*", "GOOGLE_API_KEY", "GOOGLE_GEMINI_*", "GOOGLE_CLOUD_PROJECT")
+    endpoints = ("generativelanguage.googleapis.com", "cloudcode-pa.googleapis.com", "oauth2.googleapis.com")
     gating_event = "BeforeTool"
     result_events = ("AfterTool",)
     prompt_event = "BeforeAgent"

@@ -28,6 +28,10 @@ class Hermes(PluginHost):
     settings_name = "config.yaml"
     plugin_folder = "plugins/remit"
     lets_past = ("a run with --safe-mode", "other profiles, until you protect each with its HERMES_HOME")
+    shared = ("config.yaml", ".env", "SOUL.md", "plugins")
+    login = ("auth.json",)
+    variables = ("HERMES_*", "OPENAI_*", "OPENROUTER_*", "ANTHROPIC_*")
+    endpoints = ("openrouter.ai", "*.nousresearch.com", "api.anthropic.com", "api.openai.com")
     shell_tool = "terminal"
     not_the_users = re.compile(r"(?i)\[(?:important|system|async delegation)\b")
 

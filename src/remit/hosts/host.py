@@ -71,6 +71,13 @@ class Host(ABC):
     can_ask = False
     can_rewrite = True
     tools_of = ""
+    # For `remit contain`. In its folder: what it may read, and its login. In the home folder: what it gets a copy of.
+    shared: tuple[str, ...] = ()
+    login: tuple[str, ...] = ()
+    copied: tuple[str, ...] = ()
+    # Patterns for the variables that it is given, and the hosts of its models.
+    variables: tuple[str, ...] = ()
+    endpoints: tuple[str, ...] = ()
 
     gating_event = "PreToolUse"
     result_events: tuple[str, ...] = ("PostToolUse",)

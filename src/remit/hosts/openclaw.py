@@ -31,6 +31,10 @@ class OpenClaw(PluginHost):
     settings_name = "openclaw.json"
     plugin_folder = "extensions/remit"
     lets_past = ("the agent's replies in a chat", "other profiles, until you protect each with its OPENCLAW_STATE_DIR")
+    shared = ("openclaw.json", ".env", "extensions", "skills")
+    login = ("credentials",)
+    variables = ("OPENCLAW_*", "OPENAI_*", "OPENROUTER_*", "ANTHROPIC_*")
+    endpoints = ("openrouter.ai", "api.anthropic.com", "api.openai.com")
     shell_tool = "exec"
     not_the_users = re.compile(r"\[(?:Inter-session message|Subagent (?:Context|Task))\]|<<<\w*(?:UNTRUSTED|INTERNAL)")
 

@@ -1,0 +1,1 @@
+"""Containment: what the gate cannot see inside, the kernel confines."""

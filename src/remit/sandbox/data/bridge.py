@@ -1,0 +1,122 @@
+"""Runs inside a sandbox that has only its own loopback, and joins that to the proxy's socket outside.
+
+    bridge.py SOCKET PROXY_PORT FORWARDED PUBLISHED COMMAND...    starts the command, and ends with it
+    bridge.py SOCKET HOST PORT                                    is ssh's ProxyCommand
+
+It uses only the standard library of any Python 3, since it may run in an image. It decides nothing.
+"""
+
+import contextlib
+import os
+import signal
+import socket
+import sys
+import threading
+from typing import Any, Callable, Tuple  # noqa: UP035 - an image may have an old Python.
+
+
+def in_background(work: Callable[..., None], *arguments: Any) -> None:
+    def quietly() -> None:
+        with contextlib.suppress(OSError):
+            work(*arguments)
+
+    threading.Thread(target=quietly, daemon=True).start()
+
+
+def copy(source: int, sink: int) -> None:
+    for data in iter(lambda: os.read(source, 65536), b""):
+        while data:
+            data = data[os.write(sink, data) :]
+
+
+def pour(source: socket.socket, sink: socket.socket) -> None:
+    try:
+        copy(source.fileno(), sink.fileno())
+    finally:
+        sink.shutdown(socket.SHUT_WR)
+
+
+def join(one: socket.socket, other: socket.socket) -> None:
+    in_background(pour, one, other)
+    in_background(pour, other, one)
+
+
+def reach(request: str) -> "Tuple[socket.socket, bool]":  # noqa: UP006
+    """Connect to the proxy. If there is a request, send it, and say whether it was granted."""
+    outside, head = socket.socket(socket.AF_UNIX), b""
+    outside.connect(sys.argv[1])
+    outside.sendall((request + " HTTP/1.1\r\n\r\n").encode() if request else b"")
+    while request and not head.endswith(b"\r\n\r\n"):
+        byte = outside.recv(1)
+        if not byte:
+            raise ConnectionError
+        head += byte
+    return outside, not request or b" 200 " in head
+
+
+def forward(client: socket.socket, request: str) -> None:
+    outside, is_granted = reach(request)
+    if is_granted:
+        join(client, outside)
+
+
+def listen(listener: socket.socket, request: str) -> None:
+    while True:
+        in_background(forward, listener.accept()[0], request)
+
+
+def publish(port: int) -> None:
+    """Each connection waits outside until someone comes to that port."""
+    while True:
+        outside, is_granted = reach(f"PUBLISH {port}")
+        if not is_granted:
+            return
+        try:
+            join(outside, socket.create_connection(("localhost", port)))
+        except OSError:
+            outside.close()
+
+
+def supervise(proxy: str, forwarded: str, published: str, *command: str) -> int:
+    listeners = []
+    for port in filter(None, [proxy, *forwarded.split(",")]):
+        listeners.append(
+            (socket.create_server(("127.0.0.1", int(port))), "" if port == proxy else f"CONNECT 127.0.0.1:{port}")
+        )
+    # The terminal sends these to the command as well, which decides what they mean.
+    keys = (signal.SIGINT, signal.SIGQUIT)
+    child = os.fork()
+    if child == 0:
+        for number in (*keys, signal.SIGPIPE):
+            signal.signal(number, signal.SIG_DFL)
+        try:
+            os.execvp(command[0], command)  # noqa: S606 - it is the command to contain.
+        except OSError as error:
+            print(f"remit: {command[0]}: {error.strerror}, inside the sandbox", file=sys.stderr, flush=True)
+            os._exit(127 if isinstance(error, FileNotFoundError) else 126)
+    for number in keys:
+        signal.signal(number, signal.SIG_IGN)
+    for listener, request in listeners:
+        in_background(listen, listener, request)
+    for port in filter(None, published.split(",")):
+        in_background(publish, int(port))
+    while True:
+        # In a container this is the first process, to which orphans fall.
+        pid, status = os.wait()
+        if pid == child:
+            return 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+
+
+def tunnel(host: str, port: str) -> int:
+    def send() -> None:
+        copy(0, outside.fileno())
+        outside.shutdown(socket.SHUT_WR)
+
+    outside, is_granted = reach(f"CONNECT {host}:{port}")
+    in_background(send)
+    copy(outside.fileno(), 1 if is_granted else 2)
+    return int(not is_granted)
+
+
+if __name__ == "__main__":
+    os._exit(tunnel(*sys.argv[2:]) if len(sys.argv) == 4 else supervise(*sys.argv[2:]))

@@ -1,0 +1,82 @@
+"""Each run has a folder, which it holds a lock on. One whose lock is free was cut short, and is cleaned up after."""
+
+import contextlib
+import fcntl
+import os
+import secrets
+import shutil
+import stat
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from remit.core.home import Home
+from remit.sandbox import planting
+
+
+class _Record(Struct):
+    format: Literal["remit-run/1"]
+    # For each folder to sweep, what in it could run outside and was there before.
+    before: dict[str, planting.Found]
+
+
+class Run:
+    def __init__(self, home: Home, folder: Path, record: _Record) -> None:
+        self.folder, self.name = folder, f"remit-{folder.name}"
+        self.notes: list[str] = []
+        self._home, self._record = home, record
+
+    def sweep(self, *, quickly: bool = False) -> None:
+        for root, before in self._record.before.items():
+            self.notes += planting.sweep(root, before, self._home.root / "set-aside" / self.name, quickly=quickly)
+
+
+@contextlib.contextmanager
+def open_run(home: Home, swept: Sequence[str]) -> Iterator[Run]:
+    left_over = clean_up(home)
+    record = _Record("remit-run/1", {root: planting.look(root) for root in swept})
+    # It gets its name once it is locked, or another process could take it for one that was cut short.
+    folder = home.runs / secrets.token_hex(8)
+    folder.with_suffix(".new").mkdir(mode=0o700, parents=True)
+    with (folder.with_suffix(".new") / "record").open("wb") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        file.write(msgspec.msgpack.encode(record))
+        file.flush()
+        folder.with_suffix(".new").rename(folder)
+        run = Run(home, folder, record)
+        run.notes += left_over
+        try:
+            yield run
+        finally:
+            run.sweep()
+            _remove(folder)
+
+
+def clean_up(home: Home) -> list[str]:
+    """Finish the sweep of each run that was cut short, remove its folder, and say what was found."""
+    notes = []
+    for name in os.listdir(home.runs) if home.runs.is_dir() else ():
+        with contextlib.suppress(OSError), (home.runs / name / "record").open("rb") as file:
+            if not name.endswith(".new"):
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                with contextlib.suppress(msgspec.DecodeError):
+                    run = Run(home, home.runs / name, msgspec.msgpack.decode(file.read(), type=_Record))
+                    run.sweep()
+                    notes += run.notes
+                _remove(home.runs / name)
+    return notes
+
+
+def _remove(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    if folder.exists():
+        # The command may have left folders that cannot be written, as Go does.
+        for parent, names, _ in os.walk(folder):
+            for path in (os.path.join(parent, name) for name in names):
+                with contextlib.suppress(OSError):
+                    if not os.path.islink(path):
+                        os.chmod(path, stat.S_IRWXU)
+        shutil.rmtree(folder, ignore_errors=True)
