@@ -120,6 +120,22 @@ class Trust(_Record, frozen=True, kw_only=True, tag="trust"):
     replaces: str | None = None
 
 
+class Pinned(StrEnum):
+    """What a pin is the digest of."""
+
+    TOOL = "tool"
+    KEY = "key"
+    CONFIG = "config"
+
+
+class Pin(_Record, frozen=True, kw_only=True, tag="pin"):
+    """Digests, by name, of an MCP server's tool definitions, its signing key, or its entry in a client's config."""
+
+    server: str
+    kind: Pinned
+    digests: dict[str, str]
+
+
 class Pause(_Record, frozen=True, kw_only=True, tag="pause"):
     pass
 
@@ -129,7 +145,7 @@ class Revocation(_Record, frozen=True, kw_only=True, tag="revocation"):
 
 
 SessionRecord = Binding | Context | SkillContext | Source
-Record = Grant | Exemption | Intent | SessionRecord | Contracts | Address | Trust | Pause | Revocation
+Record = Grant | Exemption | Intent | SessionRecord | Contracts | Address | Trust | Pin | Pause | Revocation
 
 
 def new_id(prefix: str, size: int = 4) -> str:

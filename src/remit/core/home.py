@@ -22,6 +22,7 @@ class Home:
         self.sessions = root / "sessions"
         self.hook = root / "hook"
         self.hosts = root / "hosts"
+        self.mcp = root / "mcp"
         # Touched when a tool's result did not reach the gate. The hook's client knows this name too.
         self.lost_result = root / "lost-result"
         self.log = root / "service.log"

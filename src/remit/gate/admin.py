@@ -19,6 +19,7 @@ from remit.gate.binding import session_record
 from remit.gate.changes import Allow, Change, Issue
 from remit.gate.gate import Gate
 from remit.gate.holds import State
+from remit.gate.pinning import pin_records
 from remit.ledger.receipts import Receipt
 from remit.provenance.addresses import entry
 
@@ -65,6 +66,8 @@ class Admin:
                 return [self._add(address, _event("address", f"Added the {kind} {value} to the address book"))]
             case changes.TrustProject():
                 return self._trust(change, now)
+            case changes.AddPins():
+                return [self._add(*each) for each in pin_records(self._gate.authority.current(), change, now)]
             case changes.Approve() | changes.Refuse() | changes.Settle():
                 answer_hold(self._gate, change, self._channel)
                 if isinstance(change, changes.Approve) and change.scope:

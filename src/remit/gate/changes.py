@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from remit.authority.records import Origin
+from remit.authority.records import Origin, Pinned
 from remit.ledger.receipts import Receipt
 
 Scope = Literal["session", "project", "always"]
@@ -95,6 +95,15 @@ class TrustProject(Struct, tag="trust"):
     files: dict[str, str]
 
 
+class AddPins(Struct, tag="pins"):
+    """With `first_use`, a name that already has a pin is left as it is."""
+
+    server: str
+    kind: Pinned
+    digests: dict[str, str]
+    first_use: bool = False
+
+
 class Approve(Struct, tag="approve"):
     """With a `scope`, the held effects also become a standing exception."""
 
@@ -115,4 +124,4 @@ class Settle(Struct, tag="settle"):
 
 OfSession = IssueIntent | Bind | SignContext | RunAsSkill | SignSource
 OfHold = Approve | Refuse | Settle
-Change = Issue | Revoke | Allow | Suspend | AcceptContracts | AddAddress | TrustProject | OfSession | OfHold
+Change = Issue | Revoke | Allow | Suspend | AcceptContracts | AddAddress | TrustProject | AddPins | OfSession | OfHold

@@ -1,0 +1,159 @@
+"""The proxy's way to the gate. The gate runs in this process, which keeps a call within its two milliseconds."""
+
+import contextlib
+import fcntl
+import os
+import secrets
+import subprocess
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from remit.authority.records import Grant
+from remit.authority.terms import profile_text
+from remit.core.calls import digest_of, freeze
+from remit.core.decisions import unjudged
+from remit.core.effects import Kind
+from remit.core.errors import RemitError
+from remit.core.home import Home
+from remit.effects.contracts import Contract
+from remit.effects.repository import find_project
+from remit.gate import upkeep
+from remit.gate.admin import Admin
+from remit.gate.changes import Issue
+from remit.gate.gate import Gate
+from remit.gate.holds import State
+from remit.gate.projects import known_in
+from remit.gate.proposing import refuse
+from remit.gate.relaying import claim_decision
+from remit.gate.requests import Answer, Caller, Proposal, Report, Unreadable
+from remit.gate.wording import notice_text
+from remit.mcp.names import PROXY_PREFIX, tool_name
+from remit.mcp.pins import CHANNEL, remedy_for
+from remit.mcp.pipes import tell_user
+
+_OUTSIDERS_TEXT = Contract(effects=(Kind.DATA_READ,), result="outside")
+
+
+def open_gate(home: Home) -> Gate:
+    with _first_use(home):
+        if not home.is_set_up:
+            upkeep.set_up(home)
+        return Gate(home)
+
+
+class Guard:
+    """One session. The proxies that one process of a `host` starts share theirs, as they share its model."""
+
+    def __init__(
+        self,
+        gate: Gate,
+        server: str,
+        shipped: Mapping[str, Contract],
+        *,
+        folder: str | None = None,
+        host: str | None = None,
+        session: str | None = None,
+        wait: float = 0,
+        on_hold: Callable[[Answer], None] = lambda _: None,
+    ) -> None:
+        self._gate, self._server, self._shipped, self._host, self._on_hold = gate, server, shipped, host, on_hold
+        self.wait, self.is_shared = wait, bool(host or session)
+        name = session or (host and _parent_session()) or secrets.token_hex(8)
+        self._caller = Caller(PROXY_PREFIX + (host or server), name, os.getcwd(), {"HOME": os.path.expanduser("~")})
+        self._project = find_project(os.path.realpath(folder if folder and not self.is_shared else "."))
+        self._ensure_grant()
+        gate.begin(self._caller, project=self._project)
+
+    def path_arguments(self, tool: str) -> list[str]:
+        contract = self._shipped.get(tool_name(self._server, tool))
+        return list(contract.arguments) if contract else []
+
+    def proposal(self, tool: str, arguments: dict[str, Any], resumes: int | None = None) -> Proposal:
+        name = tool_name(self._server, tool)
+        call_id = secrets.token_hex(8)
+        return Proposal(
+            self._caller, freeze(name, arguments), self._contract(name), call_id, "inbox", self.wait, resumes
+        )
+
+    def was_decided(self, tool: str, sent: dict[str, Any], arguments: dict[str, Any]) -> bool:
+        """Whether the host's hook has brought this call through the gate. It saw the arguments as they were `sent`."""
+        if not self._host:
+            return False
+        name = tool_name(self._server, tool)
+        # Some hosts write a hyphen as an underscore.
+        for spelling in dict.fromkeys((name, tool_name(self._server.replace("-", "_"), tool), name.replace("-", "_"))):
+            contracts = {spelling: known[name]} if (known := self._contract(name)) else {}
+            proposal = Proposal(self._caller, freeze(spelling, arguments), contracts)
+            if claim_decision(self._gate, proposal, self._host, freeze(spelling, sent).digest):
+                return True
+        return False
+
+    def decide(self, proposal: Proposal) -> Answer:
+        [answer] = self._gate.decide([proposal])
+        self._on_hold(answer)
+        if notice := notice_text(answer):
+            tell_user(*notice.split("\n"))
+        return answer
+
+    def withhold(self, proposal: Proposal, reason: str) -> Answer:
+        decision = unjudged(
+            "mcp.withheld", f"This tool is withheld, because {reason}", remedy_for(self._server, reason)
+        )
+        with self._gate.turn() as turn:
+            return refuse(turn.commit, proposal, decision)
+
+    def unreadable(self, problem: str) -> Answer:
+        return self._gate.decide([Unreadable(self._caller.agent, problem)])[0]
+
+    def is_pending(self, hold: int) -> bool:
+        return self._gate.hold_state(hold) is State.PENDING
+
+    def observe(self, proposal: Proposal, result: Any, *, failed: bool) -> None:
+        try:
+            self._gate.observe(Report(proposal, result, failed))
+        except Exception as error:  # noqa: BLE001 - the tool has run, and the gate now counts its result as lost.
+            tell_user(f"remit: a result was not recorded: {error if isinstance(error, RemitError) else type(error)}")
+
+    def observe_text(self, method: str, content: Any) -> None:
+        """Take in text that reaches the model by another way than a call."""
+        name = tool_name(self._server, method[:64])
+        self.observe(Proposal(self._caller, freeze(name, {}), {name: _OUTSIDERS_TEXT}), content, failed=False)
+
+    def _contract(self, name: str) -> dict[str, Contract]:
+        """A contract that a person accepted stands in place of a shipped one."""
+        contract = known_in(self._gate.authority.current(), self._project).contracts.get(name, self._shipped.get(name))
+        return {} if contract is None else {name: contract}
+
+    def _ensure_grant(self) -> None:
+        """A Grant that has ended counts, or revoking it would only bring a new one."""
+        agent = self._caller.agent
+        with _first_use(self._gate.home):
+            grants = [each for each in self._gate.authority.current().records if isinstance(each, Grant)]
+            covering = (each for each in grants if each.agent in (None, agent) and not each.skill)
+            if not any(each.project in (None, self._project) for each in covering):
+                # The very first Grant is the one that `remit protect` would issue. A later one must widen no other.
+                Admin(self._gate, CHANNEL).apply(Issue(profile_text("coding"), "coding", agent if grants else None))
+
+
+@contextlib.contextmanager
+def _first_use(home: Home) -> Iterator[None]:
+    """A client starts all of its servers at once."""
+    home.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with (home.root / "first-use.lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def _parent_session() -> str | None:
+    """Name the process that started this one. Its start time keeps a reused number from inheriting approvals."""
+    parent = os.getppid()
+    try:
+        if Path("/proc/self/stat").exists():
+            started = Path(f"/proc/{parent}/stat").read_bytes().rpartition(b")")[2].split()[19]
+            started += Path("/proc/sys/kernel/random/boot_id").read_bytes()
+        else:
+            started = subprocess.check_output(["/bin/ps", "-o", "lstart=", "-p", str(parent)], timeout=5)
+    except (OSError, subprocess.SubprocessError):
+        return None
+    return f"{parent}-{digest_of(started)[-8:]}"
