@@ -13,6 +13,7 @@ _COMMANDS = {
     "Guard": [
         ("protect", "protect:protect", "Put remit's hooks into an agent host."),
         ("unprotect", "protect:unprotect", "Take the hooks out again."),
+        ("mcp", "mcp:app", "Put a proxy in front of MCP servers, and pin their tools."),
         ("status", "status:status", "Show what is guarded, and how that is known."),
         ("pause", "allow:pause", "Stop enforcing for a while, such as 15m."),
         ("resume", "allow:resume", "End a pause."),
@@ -32,6 +33,7 @@ _COMMANDS = {
         ("addresses", "addresses:app", "Keep the address book."),
         ("policy", "policy:app", "Check, try and test Cedar policies."),
         ("trust", "trust:trust", "Sign this project's own Grant, contracts and addresses."),
+        ("schemapin", "schemapin:app", "Pin and verify MCP servers' entries in a config file."),
     ],
     "Prove": [
         ("audit", "audit:app", "List, show, verify and export receipts."),

@@ -21,6 +21,7 @@ from remit.gate import upkeep
 from remit.gate.changes import Change, Revoke
 from remit.gate.gate import Gate
 from remit.hosts.registry import HOSTS
+from remit.mcp.names import PROXY_PREFIX
 from remit.service import client
 from remit.service.broker import AGENT_PREFIX
 
@@ -59,9 +60,11 @@ def project_of(folder: Path | None = None) -> str:
 def agent_named(name: str) -> str:
     if name.lower() in HOSTS:
         return name.lower()
-    if name.startswith(AGENT_PREFIX) and name != AGENT_PREFIX:
+    if name.startswith((AGENT_PREFIX, PROXY_PREFIX)) and name not in (AGENT_PREFIX, PROXY_PREFIX):
         return name
-    raise UsageError(f"{name!r} is not an agent", f"Use one of: {', '.join(HOSTS)}, {AGENT_PREFIX}NAME.")
+    raise UsageError(
+        f"{name!r} is not an agent", f"Use one of: {', '.join(HOSTS)}, {AGENT_PREFIX}NAME, {PROXY_PREFIX}NAME."
+    )
 
 
 def find(name: str, kind: type[R], words: str) -> R:
