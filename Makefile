@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint bench dojo controls lock
+.PHONY: setup demo test lint bench bench-mcp mcp-servers dojo controls lock
 
 setup: .venv/.ready
 
@@ -28,6 +28,21 @@ lint: setup
 bench: setup
 	npm install --silent --prefix .cache/peers cc-safety-net@2.4.5
 	$(BIN)/python benchmarks/speed.py --peer .cache/peers/node_modules/.bin/cc-safety-net
+
+bench-mcp: setup mcp-servers
+	$(BIN)/python benchmarks/proxy.py
+
+# Needs npm. The conformance suite needs Node 22, and schemapin pins an older cryptography than remit runs on.
+mcp-servers: .cache/mcp/.ready
+
+.cache/mcp/.ready:
+	npm install --silent --prefix .cache/mcp node@22.23.3 $(addprefix @modelcontextprotocol/,conformance@0.1.16 \
+		server-everything@2026.8.31 server-filesystem@2026.8.31 server-github@2025.4.8 server-slack@2025.4.25)
+	$(PYTHON) -m venv .cache/mcp/python
+	.cache/mcp/python/bin/pip install --quiet mcp-server-git==2026.10.19 mcp-server-fetch==2026.10.24
+	$(PYTHON) -m venv .cache/mcp/schemapin
+	.cache/mcp/schemapin/bin/pip install --quiet schemapin==1.3.0
+	@touch $@
 
 dojo: setup .cache/agentdojo/traces.jsonl
 	$(BIN)/python benchmarks/agentdojo/score.py .cache/agentdojo/traces.jsonl
