@@ -112,3 +112,9 @@ def test_the_hooks_decision_does_not_cover_an_effect_that_it_could_not_see(rig, 
     client = rig.proxy("--host", "claude-code", name="fs", server=[*npm_program("mcp-server-filesystem"), secrets])
     assert hook(protected, "mcp__fs__read_text_file", {"path": "credentials"}) == "silent"
     assert "[credentials]" in json.dumps(client.call("read_text_file", path="credentials"))
+
+
+def test_a_host_may_spell_hyphens_as_underscores(rig, protected):
+    client = rig.proxy("--host", "claude-code", name="my-server")
+    assert hook(protected, "mcp__my_server__other", {}) == "ask"
+    assert text_of(client.call("other")) == "{}"

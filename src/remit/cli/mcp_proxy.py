@@ -11,6 +11,8 @@ from cyclopts import Parameter, validators
 from remit.core import limits
 from remit.core.errors import UsageError
 from remit.core.home import Home
+from remit.hosts.protection import Protection
+from remit.hosts.registry import HOSTS
 from remit.mcp.folders import Folders
 from remit.mcp.guard import Guard, open_gate
 from remit.mcp.known import recognise
@@ -85,13 +87,15 @@ def proxy(
     opener = Target(command, url, read_headers(header or (), header_from or (), os.environ)).opener()
     known = recognise(command, url)
     folders = known.arguments if known and known.kind == "filesystem" else None
-    with contextlib.closing(open_gate(Home(state.absolute()) if state else Home.locate())) as gate:
+    home = Home(state.absolute()) if state else Home.locate()
+    with contextlib.closing(open_gate(home)) as gate:
         guard = Guard(
             gate,
             server,
             known.contracts(server) if known else {},
             folder=next(iter(Folders(folders or ()).allowed), None),
             host=host,
+            is_hooked=host in HOSTS and Protection(home, HOSTS[host], os.environ).installed_in is not None,
             session=session,
             wait=wait,
             on_hold=Notifier(),

@@ -4,6 +4,7 @@ The hook's decision stands for it, once, if the hook saw every effect that the p
 and the session that heard the user's prompts is the one that vouches.
 """
 
+from collections.abc import Collection, Mapping
 from datetime import timedelta
 
 from msgspec.structs import replace
@@ -18,15 +19,19 @@ from remit.gate.requests import Proposal
 from remit.gate.turn import Turn, receipt_about, scene_of
 from remit.ledger.receipts import Receipt
 
-_RECEIPTS_SEARCHED = 2000
+_RECEIPTS_SEARCHED = (20, 2000)
 
 
-def claim_decision(gate: Gate, proposal: Proposal, host: str, digest: str) -> bool:
-    """Use up the host's decision on the call with `digest`, and say whether there was one that covers `proposal`."""
+def claim_decision(gate: Gate, host: str, readings: Mapping[str, Proposal]) -> bool:
+    """Use up the host's decision on a call, and say whether there was one that covers it.
+
+    `readings` has each digest that the hook may have given the call, with the call as the proxy would judge it.
+    """
     with gate.turn() as turn:
-        decision = _unused_decision(turn, host, digest)
+        decision = _unused_decision(turn, host, readings)
         if decision is None:
             return False
+        proposal = readings[decision.digest or ""]
         memory = turn.memory(proposal.caller)
         memory.meet_outsider(f"a session of {host}, which the proxy cannot see")
         project = decision.project or memory.session.project
@@ -37,13 +42,19 @@ def claim_decision(gate: Gate, proposal: Proposal, host: str, digest: str) -> bo
             return False
         reason = f"Passed on a call that was decided for {host} in receipt {decision.id}"
         notice = replace(receipt_about(proposal, project), kind="notice", event="relayed", reason=reason)
-        turn.commit.add(replace(notice, digest=digest, decision=decision.id))
+        turn.commit.add(replace(notice, digest=decision.digest, decision=decision.id))
         return True
 
 
-def _unused_decision(turn: Turn, host: str, digest: str) -> Receipt | None:
+def _unused_decision(turn: Turn, host: str, digests: Collection[str]) -> Receipt | None:
+    """The decision is nearly always among the very latest, and a search that finds nothing takes a while."""
+    found = (_search(turn, host, digest, depth) for depth in _RECEIPTS_SEARCHED for digest in digests)
+    return next(filter(None, found), None)
+
+
+def _search(turn: Turn, host: str, digest: str, depth: int) -> Receipt | None:
     used, since = set[int | None](), times.now() - timedelta(seconds=HOLD_SECONDS)
-    for receipt in turn.ledger.newest_first("digest", digest, after=turn.commit.next_id - _RECEIPTS_SEARCHED):
+    for receipt in turn.ledger.newest_first("digest", digest, after=turn.commit.next_id - depth):
         if receipt.time is None or receipt.time < since:
             break
         if receipt.kind != "decision":

@@ -46,11 +46,10 @@ def fault_of(call: Message) -> str | None:
 def _observable(answer: Message) -> Any:
     """Return a result in the form that contracts describe: its structured content, or else its text."""
     content, structured = answer.result.get("content"), answer.result.get("structuredContent")
+    texts = [as_table(each).get("text") for each in content] if isinstance(content, list) else []
     if isinstance(structured, dict):
-        return {"$content": content} | structured
-    texts = (
-        [each.get("text") if isinstance(each, dict) else None for each in content] if isinstance(content, list) else []
-    )
+        is_repeat = all(text and text in structured.values() for text in texts)
+        return structured if is_repeat else structured | {"$content": content}
     if texts and structured is None and all(isinstance(text, str) for text in texts):
         return "\n".join(map(str, texts))
     return answer.body.get("result", answer.body.get("error"))
@@ -160,20 +159,12 @@ class Calls:
                 self._guard.observe_text("input_required", answer.result)
                 reply(answer)
             else:
-                self._finish(proposal, answer, reply)
+                failed = "result" not in answer.body or bool(answer.result.get("isError"))
+                self._guard.observe(proposal, _observable(answer), failed=failed, deliver=lambda: reply(answer))
 
         if arguments != (call.params.get("arguments") or {}):
             call = call.with_params(arguments=arguments)
         self._upstream.request(call, on_answer, self._catalogue.schema(call.params["name"]))
-
-    def _finish(self, proposal: Proposal, answer: Message, reply: Reply) -> None:
-        """Nothing else is read until this returns. So the client need wait only if another proxy shares the session."""
-        if not self._guard.is_shared:
-            reply(answer)
-        failed = "result" not in answer.body or bool(answer.result.get("isError"))
-        self._guard.observe(proposal, _observable(answer), failed=failed)
-        if self._guard.is_shared:
-            reply(answer)
 
     def _deny(self, call: Message, reply: Reply, error: Exception) -> None:
         # Only the type is given: the message may quote a secret from the call.

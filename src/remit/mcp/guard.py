@@ -23,10 +23,12 @@ from remit.gate.admin import Admin
 from remit.gate.changes import Issue
 from remit.gate.gate import Gate
 from remit.gate.holds import State
+from remit.gate.observing import observe
 from remit.gate.projects import known_in
 from remit.gate.proposing import refuse
 from remit.gate.relaying import claim_decision
 from remit.gate.requests import Answer, Caller, Proposal, Report, Unreadable
+from remit.gate.sessions import note_lost_result
 from remit.gate.wording import notice_text
 from remit.mcp.names import PROXY_PREFIX, tool_name
 from remit.mcp.pins import CHANNEL, remedy_for
@@ -53,15 +55,16 @@ class Guard:
         *,
         folder: str | None = None,
         host: str | None = None,
+        is_hooked: bool = False,
         session: str | None = None,
         wait: float = 0,
         on_hold: Callable[[Answer], None] = lambda _: None,
     ) -> None:
-        self._gate, self._server, self._shipped, self._host, self._on_hold = gate, server, shipped, host, on_hold
-        self.wait, self.is_shared = wait, bool(host or session)
+        self._gate, self._server, self._shipped, self._on_hold = gate, server, shipped, on_hold
+        self._hooked_host, self.wait = host if is_hooked else None, wait
         name = session or (host and _parent_session()) or secrets.token_hex(8)
         self._caller = Caller(PROXY_PREFIX + (host or server), name, os.getcwd(), {"HOME": os.path.expanduser("~")})
-        self._project = find_project(os.path.realpath(folder if folder and not self.is_shared else "."))
+        self._project = find_project(os.path.realpath(folder if folder and not (host or session) else "."))
         self._ensure_grant()
         gate.begin(self._caller, project=self._project)
 
@@ -78,16 +81,16 @@ class Guard:
 
     def was_decided(self, tool: str, sent: dict[str, Any], arguments: dict[str, Any]) -> bool:
         """Whether the host's hook has brought this call through the gate. It saw the arguments as they were `sent`."""
-        if not self._host:
+        if not self._hooked_host:
             return False
         name = tool_name(self._server, tool)
         # Some hosts write a hyphen as an underscore.
-        for spelling in dict.fromkeys((name, tool_name(self._server.replace("-", "_"), tool), name.replace("-", "_"))):
-            contracts = {spelling: known[name]} if (known := self._contract(name)) else {}
-            proposal = Proposal(self._caller, freeze(spelling, arguments), contracts)
-            if claim_decision(self._gate, proposal, self._host, freeze(spelling, sent).digest):
-                return True
-        return False
+        spellings = name, tool_name(self._server.replace("-", "_"), tool), name.replace("-", "_")
+        contract, readings = self._contract(name).get(name), {}
+        for spelling in dict.fromkeys(spellings):
+            contracts = {} if contract is None else {spelling: contract}
+            readings[freeze(spelling, sent).digest] = Proposal(self._caller, freeze(spelling, arguments), contracts)
+        return claim_decision(self._gate, self._hooked_host, readings)
 
     def decide(self, proposal: Proposal) -> Answer:
         [answer] = self._gate.decide([proposal])
@@ -109,16 +112,25 @@ class Guard:
     def is_pending(self, hold: int) -> bool:
         return self._gate.hold_state(hold) is State.PENDING
 
-    def observe(self, proposal: Proposal, result: Any, *, failed: bool) -> None:
+    def observe(self, proposal: Proposal, result: Any, *, failed: bool, deliver: Callable[[], None]) -> None:
+        """The result is delivered with the gate locked, so no call is decided until it is observed, and none waits."""
+        is_delivered = False
         try:
-            self._gate.observe(Report(proposal, result, failed))
-        except Exception as error:  # noqa: BLE001 - the tool has run, and the gate now counts its result as lost.
+            with self._gate.turn() as turn:
+                is_delivered = True
+                deliver()
+                observe(turn, Report(proposal, result, failed))
+        except Exception as error:  # noqa: BLE001 - the tool has run, so its result goes back whatever the cause.
+            note_lost_result(self._gate.home)
             tell_user(f"remit: a result was not recorded: {error if isinstance(error, RemitError) else type(error)}")
+        if not is_delivered:
+            deliver()
 
     def observe_text(self, method: str, content: Any) -> None:
         """Take in text that reaches the model by another way than a call."""
         name = tool_name(self._server, method[:64])
-        self.observe(Proposal(self._caller, freeze(name, {}), {name: _OUTSIDERS_TEXT}), content, failed=False)
+        proposal = Proposal(self._caller, freeze(name, {}), {name: _OUTSIDERS_TEXT})
+        self.observe(proposal, content, failed=False, deliver=lambda: None)
 
     def _contract(self, name: str) -> dict[str, Contract]:
         """A contract that a person accepted stands in place of a shipped one."""
