@@ -85,7 +85,7 @@ def test_nothing_gets_round_the_gate(rig):
         line(id=7, method="Tools/Call ", params={"name": "other"}),
         line(id=7, method="ping", Method="tools/call", params={"name": "other"}),
         line(id=7, method="tools/call", params={"name": "do", "Name": "other"}),
-        line(id=7, method="tools/call", params={"name": "do"}, paramſ={"name": "other"}),
+        call.replace('"params"', '"params": {"name": "do"}, "param\\u017f"'),
         line(id=7, method="tools/call", params={"name": ["other"]}),
         line(id=7, method="tools/call", params=["other"]),
         line(id=7, method="tools/call", params={"name": "do", "arguments": "{}"}),

@@ -160,7 +160,7 @@ def _edit_all(
     for wrapping, report in changed:
         _save(home, verb, wrapping, report, quiet=json)
     if not (changed or json):
-        say(f"There is nothing to {verb}.")
+        say("Nothing needed changing.")
     return [report for _, report in plans], choice.status
 
 
@@ -172,6 +172,8 @@ def _save(home: Home, verb: str, wrapping: Wrapping, report: _Report, *, quiet: 
         upkeep.record_notice(home, verb, report.client or "mcp", done)
     if not quiet:
         say(f"{done}. The old file is kept as {backup.name}.")
+        if verb == "wrap" and wrapping.config.location.project:
+            say("It now names paths on this machine, so do not commit it.")
 
 
 def _diff(wrapping: Wrapping, entries: list[Entry]) -> list[str]:

@@ -17,7 +17,8 @@ from remit.mcp.upstream import Upstream
 
 _CONNECT_SECONDS = 10
 _REDIRECTS = 3
-# A stream is opened again until it has ended this many times running with nothing new in it.
+_LONGEST_PAUSE_SECONDS = 30
+# A request's stream is opened again until it has ended this many times running with nothing new in it.
 _FRUITLESS_TRIES = 3
 _FAILURES = (httpx2.HTTPError, httpx2.InvalidURL, httpx2.StreamError, UnicodeError)
 
@@ -29,6 +30,7 @@ class _Place:
     event: str = ""
     seconds: float = 1
     fruitless: int = 0
+    is_refused: bool = False
 
 
 class Remote:
@@ -100,10 +102,9 @@ class Remote:
     async def _listen(self) -> None:
         """Take what the server says outside any request, if it offers a stream for that."""
         place = _Place()
-        while place.fruitless < _FRUITLESS_TRIES and not self._upstream.ending:
-            if await self._resume(None, None, place) is None:
-                place.fruitless = 0
-            await asyncio.sleep(place.seconds)
+        while not (place.is_refused or self._upstream.ending):
+            await self._resume(None, None, place)
+            await asyncio.sleep(min(place.seconds * 2 ** min(place.fruitless, 10), _LONGEST_PAUSE_SECONDS))
 
     async def _resume(self, message: Message | None, request: Id | None, place: _Place) -> str | None:
         place.fruitless += 1
@@ -122,6 +123,7 @@ class Remote:
             ) as response:
                 if response.status_code == httpx2.codes.NOT_FOUND and headers.SESSION in session and verb == "POST":
                     self._upstream.ended("has ended the session")
+                place.is_refused = response.status_code in (400, 401, 403, 404, 405)
                 if is_handshake and headers.SESSION in response.headers:
                     self._session = {headers.SESSION: response.headers[headers.SESSION]}
                 async for data in _contents(response, place):
@@ -158,9 +160,11 @@ async def _contents(response: httpx2.Response, place: _Place) -> AsyncIterator[b
     """Yield each message in a response, or None for one that is past the limit."""
     if response.headers.get("content-type", "").lower().startswith(headers.EVENTS):
         async for event in httpx2.EventSource(response, limits.MCP_MESSAGE_BYTES):
-            if event.id and event.id != place.event:
-                place.event, place.fruitless = event.id, 0
-            place.seconds = place.seconds if event.retry is None else min(max(event.retry / 1000, 0.05), 60)
+            if event.data or event.id not in ("", place.event):
+                place.event, place.fruitless = event.id or place.event, 0
+            place.seconds = (
+                place.seconds if event.retry is None else min(max(event.retry / 1000, 0.05), _LONGEST_PAUSE_SECONDS)
+            )
             if event.event == "message" and event.data.strip():
                 yield event.data.encode()
         return
