@@ -66,7 +66,7 @@ def proxy(
     timeout
         How many seconds a request may go with no answer and no progress, or 0 for ever.
     schemapin
-        Withhold every tool without a valid signature, only those whose signature is bad or gone, or none.
+        With `strict`, every tool needs a valid signature. With `tofu`, one that was never signed needs none.
     schemapin_key
         The publisher's key: a file, an HTTPS address, or a domain.
     host

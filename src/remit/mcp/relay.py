@@ -14,6 +14,7 @@ from remit.mcp.folders import Folders
 from remit.mcp.guard import Guard
 from remit.mcp.messages import Id, Invalid, Message, as_id, failure
 from remit.mcp.pins import Pins
+from remit.mcp.pipes import tell_user
 from remit.mcp.upstream import Opener, Upstream
 
 _SECONDS_BETWEEN_REVIEWS = 1
@@ -40,12 +41,12 @@ class Relay:
     """`emit` takes what the server says unasked, with the client's request that it is about if that is known."""
 
     def __init__(self, proxy: Proxy, emit: Callable[[Message, Id | None], None], on_end: Callable[[], None]) -> None:
-        self._guard, self._emit = proxy.guard, emit
+        self._guard, self._emit, self._on_end = proxy.guard, emit, on_end
         self._catalogue = Catalogue(proxy.pins)
         self._folders = None if proxy.folders is None else Folders(proxy.folders)
         self._replies: dict[Id, Callable[[Message | None], None]] = {}
         self._has_handshake = False
-        self._upstream = Upstream(proxy.name, proxy.opener, proxy.timeout, self._from_server, on_end)
+        self._upstream = Upstream(proxy.name, proxy.opener, proxy.timeout, self._from_server, self._ended)
         self._calls = Calls(proxy.guard, self._catalogue, self._upstream, self._folders)
         self._reviewing = asyncio.create_task(self._review())
 
@@ -135,6 +136,10 @@ class Relay:
         elif message.method == "sampling/createMessage":
             self._guard.observe_text(message.method, message.params)
         self._emit(message, about)
+
+    def _ended(self, reason: str) -> None:
+        tell_user(f"remit: {reason}.")
+        self._on_end()
 
     async def _review(self) -> None:
         """Tell the client when a person accepts a change, so that the tool comes back without a restart."""

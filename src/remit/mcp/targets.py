@@ -65,7 +65,7 @@ async def _list_tools(name: str, opener: Opener) -> list[Any]:
             refusal = messages.failure(message.id, messages.METHOD_NOT_FOUND, "only the list of tools is wanted")
             upstream.send(Message.of({"id": message.id, "result": {}}) if message.method == "ping" else refusal)
 
-    upstream = Upstream(name, opener, _SECONDS_TO_LIST, decline, lambda: None)
+    upstream = Upstream(name, opener, _SECONDS_TO_LIST, decline, lambda _: None)
     try:
         client = {"name": "remit", "version": remit.__version__}
         hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client}

@@ -56,7 +56,7 @@ class Upstream:
         opener: Opener,
         timeout: float,
         on_message: Callable[[Message, Id | None], None],
-        on_end: Callable[[], None],
+        on_end: Callable[[str], None],
     ) -> None:
         self._name, self._timeout, self._on_message, self._on_end = name, timeout, on_message, on_end
         self._loop = asyncio.get_running_loop()
@@ -137,9 +137,8 @@ class Upstream:
 
     def ended(self, problem: str) -> None:
         if not self.ending:
-            tell_user(f"remit: the server {self._name} {problem}.")
             self._end(f"the server {self._name} {problem}")
-            self._on_end()
+            self._on_end(f"the server {self._name} {problem}")
 
     def _end(self, reason: str) -> None:
         self.ending = self.ending or reason
