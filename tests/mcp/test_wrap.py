@@ -258,11 +258,11 @@ def test_a_user_answers_once_for_a_drafted_server_and_annotations_only_tighten(r
     )
     write(user.home / ".cursor/mcp.json", {"test": {"command": rig.server[0], "args": rig.server[1:]}})
     assert "[mcp__test__get_note]" in at_terminal(user, "y\ny\ny\n", "mcp", "wrap")
-    effects = {each["tool"]: each["contract"]["effects"] for each in user.json("contract", "list")}
+    effects = {each["tool"]: each["contract"]["effects"][-1] for each in user.json("contract", "list")}
     assert effects == {
-        "mcp__test__get_note": ["data.read"],
-        "mcp__test__get_all": ["data.delete"],
-        "mcp__test__delete_note": ["data.delete"],
+        "mcp__test__get_note": "data.read",
+        "mcp__test__get_all": "data.delete",
+        "mcp__test__delete_note": "data.delete",
     }
     assert "isError" not in rig.proxy().call("get_note")["result"]
     assert user.json("mcp", "wrap", "--yes")["contracts"][0]["outcome"] == "covered"

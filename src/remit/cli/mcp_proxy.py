@@ -95,7 +95,7 @@ def proxy(
             known.contracts(server) if known else {},
             folder=next(iter(Folders(folders or ()).allowed), None),
             host=host,
-            is_hooked=host in HOSTS and Protection(home, HOSTS[host], os.environ).installed_in is not None,
+            is_hooked=host in HOSTS and bool(Protection(home, HOSTS[host], os.environ).installed_in),
             session=session,
             wait=wait,
             on_hold=Notifier(),
