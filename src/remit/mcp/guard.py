@@ -66,7 +66,9 @@ class Guard:
         self._caller = Caller(PROXY_PREFIX + (host or server), name, os.getcwd(), {"HOME": os.path.expanduser("~")})
         self._project = find_project(os.path.realpath(folder if folder and not (host or session) else "."))
         self._ensure_grant()
-        gate.begin(self._caller, project=self._project)
+        with gate.turn() as turn:
+            # A session that is shared or continued keeps the project that it began in.
+            self._project = turn.memory(self._caller, self._project).session.project
 
     def path_arguments(self, tool: str) -> list[str]:
         contract = self._shipped.get(tool_name(self._server, tool))
