@@ -24,6 +24,7 @@ class Home:
         self.hosts = root / "hosts"
         self.runs = root / "sandbox" / "runs"
         self.contained_hosts = root / "sandbox" / "hosts"
+        self.mcp = root / "mcp"
         # Touched when a tool's result did not reach the gate. The hook's client knows this name too.
         self.lost_result = root / "lost-result"
         self.log = root / "service.log"
