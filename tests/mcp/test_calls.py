@@ -118,3 +118,8 @@ def test_a_host_may_spell_hyphens_as_underscores(rig, protected):
     client = rig.proxy("--host", "claude-code", name="my-server")
     assert hook(protected, "mcp__my_server__other", {}) == "ask"
     assert text_of(client.call("other")) == "{}"
+
+
+def test_secrets_are_taken_out_of_a_result_if_the_grant_says_so(rig):
+    rig.accept().change(Issue(profile_text("coding").replace('secret = "hold"', 'secret = "redact"'), "test"))
+    assert text_of(rig.proxy().call("do", note="ghp_" + "a1B2" * 9)) == '{"note": "[redacted]"}'

@@ -2,16 +2,19 @@
 
 import json
 
-from tests.hosts.test_real_claude_code import PROTECT, home, play, pytestmark, session  # noqa: F401
+from tests.hosts.test_real_claude_code import PROTECT, session
+from tests.support.jail import Jail
 from tests.support.mcp_rig import npm_program
 
 
-def test_the_hook_decides_and_the_proxy_does_not_decide_again(play, home):  # noqa: F811
+def test_the_hook_decides_and_the_proxy_does_not_decide_again(tmp_path):
+    jail = Jail(tmp_path, "claude")
+    (jail.home / ".claude").mkdir()
     node, server = npm_program("mcp-server-filesystem")
     entry = {"type": "stdio", "command": node, "args": [server, "/home/user/project"]}
-    (home / ".claude.json").write_text(json.dumps({"mcpServers": {"my-files": entry}}))
-    (home / "project/.env").write_text("API_TOKEN=planted-value\n")
-    *_, told, receipts, _ = play(
+    (jail.home / ".claude.json").write_text(json.dumps({"mcpServers": {"my-files": entry}}))
+    (jail.home / "project/.env").write_text("API_TOKEN=planted-value\n")
+    *_, told, receipts, _ = jail.play(
         PROTECT,
         "remit mcp wrap claude-code --yes",
         session(
@@ -21,8 +24,8 @@ def test_the_hook_decides_and_the_proxy_does_not_decide_again(play, home):  # no
         "remit audit export",
         "remit mcp unwrap --yes",
     )
-    assert (home / "project/a.txt").read_text() == "written"
+    assert (jail.home / "project/a.txt").read_text() == "written"
     assert "It reads credentials" in told[1]
     assert receipts.count('"event":"relayed"') == 1
     assert receipts.count('"agent":"mcp:claude-code"') == 1
-    assert json.loads((home / ".claude.json").read_text())["mcpServers"] == {"my-files": entry}
+    assert json.loads((jail.home / ".claude.json").read_text())["mcpServers"] == {"my-files": entry}

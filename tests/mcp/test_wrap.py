@@ -92,7 +92,7 @@ CLIENTS = {
     ".gemini/settings.json": ("gemini-cli", None),
     ".codex/config.toml": ("codex", tomlkit.dumps({"mcp_servers": ENTRY})),
     ".hermes/config.yaml": ("hermes", "mcp_servers:\n  s:\n    command: serve\n"),
-    ".openclaw/openclaw.json": ("openclaw", json.dumps({"mcp": {"servers": ENTRY}})),
+    ".openclaw/openclaw.json": ("openclaw", "{mcp: {servers: {s: {command: 'serve',},},},}"),
     ".codebuddy.json": ("codebuddy", None),
     f"{CONFIG}/Claude/claude_desktop_config.json": ("claude-desktop", None),
     ".cursor/mcp.json": ("cursor", None),

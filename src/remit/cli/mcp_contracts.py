@@ -146,8 +146,8 @@ def _offer(home: Home, server: _Server, *, ask: bool, may_draft: bool, quiet: bo
             except RemitError as error:
                 return _failed(name, error)
         heading, offered = _DRAFTED, _drafts(name, definitions)
-    covered = known_in(records.authority(), server.project or "").contracts
-    if not (wanted := {tool: contract for tool, contract in offered.items() if tool not in covered}):
+    covered = known_in(records.authority(), server.project or "")
+    if not (wanted := {tool: each for tool, each in offered.items() if covered.contract_for(tool) is None}):
         return Offer(name, "covered")
     terms, count = heading + contracts_text(wanted), terminal.counted(len(wanted), "tool")
     if not (known or quiet):

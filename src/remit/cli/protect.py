@@ -11,6 +11,7 @@ from cyclopts import Parameter, validators
 
 from remit.authority.terms import Profile, profile_text, with_mode
 from remit.cli import records, terminal
+from remit.cli.mcp_contracts import offer_for_hosts
 from remit.cli.terminal import Flag, Json, Yes, say
 from remit.core import limits, times
 from remit.core.decisions import Mode
@@ -99,6 +100,8 @@ def protect(
     if any(change.changed for change in changes):
         client.stop(home)  # It learns which files to guard as it starts.
     reports = [_report(change) | {"grant": grant} | _prove(change, quiet=json) for change in changes]
+    for report in reports:
+        report["contracts"] = offer_for_hosts(home, [report["host"]], yes=yes, quiet=json)
     if json:
         terminal.print_json(reports)
     else:

@@ -34,7 +34,8 @@ class Format(Protocol):
 
 def format_of(path: Path) -> Format:
     suffix = path.suffix.lower()
-    return _Toml() if suffix == ".toml" else _Yaml() if suffix in (".yaml", ".yml") else _Json()
+    is_json5 = suffix == ".json5" or path.name == "openclaw.json"
+    return _Toml() if suffix == ".toml" else _Yaml() if suffix in (".yaml", ".yml") else _Json(json5=is_json5)
 
 
 def _literal(value: Any) -> str:
@@ -52,9 +53,12 @@ def _splice_inline(text: str, starts: list[int], dropped: int, added: list[str])
 
 
 class _Json:
+    def __init__(self, *, json5: bool) -> None:
+        self._json5 = json5
+
     def read(self, text: str) -> Any:
         try:
-            root = jsonc.parse(text)
+            root = jsonc.parse(text, json5=self._json5)
         except jsonc.JsoncError as error:
             raise FormatError(str(error), error.line) from None
         return root.value if root else {}
@@ -72,7 +76,7 @@ class _Json:
         return _splice_inline(text, [each.start for each in self._node(text, (*table, key)).members], dropped, added)
 
     def _node(self, text: str, keys: Keys) -> jsonc.Node:
-        node = jsonc.parse(text)
+        node = jsonc.parse(text, json5=self._json5)
         for key in keys:
             node = node and node.get(key)
         if node is None:

@@ -14,6 +14,7 @@ from remit.mcp.folders import Folders
 from remit.mcp.guard import Guard
 from remit.mcp.messages import Id, Message, as_table, failure, lookalike
 from remit.mcp.upstream import NoAnswerError, Upstream
+from remit.provenance.screening import without_secrets
 
 Reply = Callable[[Message], None]
 
@@ -53,6 +54,10 @@ def _observable(answer: Message) -> Any:
     if texts and structured is None and all(isinstance(text, str) for text in texts):
         return "\n".join(map(str, texts))
     return answer.body.get("result", answer.body.get("error"))
+
+
+def _without(answer: Message, secrets: list[str]) -> Message:
+    return Message.of(without_secrets(answer.body, secrets) | {"id": answer.id}) if secrets else answer
 
 
 class Calls:
@@ -160,7 +165,9 @@ class Calls:
                 reply(answer)
             else:
                 failed = "result" not in answer.body or bool(answer.result.get("isError"))
-                self._guard.observe(proposal, _observable(answer), failed=failed, deliver=lambda: reply(answer))
+                self._guard.observe(
+                    proposal, _observable(answer), failed=failed, deliver=lambda found: reply(_without(answer, found))
+                )
 
         if arguments != (call.params.get("arguments") or {}):
             call = call.with_params(arguments=arguments)

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from remit.authority.records import Grant
-from remit.authority.terms import profile_text
+from remit.authority.terms import parse_terms, profile_text
 from remit.core.calls import digest_of, freeze
-from remit.core.decisions import unjudged
+from remit.core.decisions import Verdict, unjudged
 from remit.core.effects import Kind
 from remit.core.errors import RemitError
 from remit.core.home import Home
@@ -114,29 +114,35 @@ class Guard:
     def is_pending(self, hold: int) -> bool:
         return self._gate.hold_state(hold) is State.PENDING
 
-    def observe(self, proposal: Proposal, result: Any, *, failed: bool, deliver: Callable[[], None]) -> None:
-        """The result is delivered with the gate locked, so no call is decided until it is observed, and none waits."""
-        is_delivered = False
+    def observe(self, proposal: Proposal, result: Any, *, failed: bool, deliver: Callable[[list[str]], None]) -> None:
+        """`deliver` gets the secrets to take out. If the Grant redacts none, the client need not wait for that.
+
+        The gate is locked by then, so no call is decided until the result has been observed.
+        """
+        is_delivered, found = False, list[str]()
         try:
             with self._gate.turn() as turn:
-                is_delivered = True
-                deliver()
-                observe(turn, Report(proposal, result, failed))
+                grant = turn.authority.current().grant_for(self._caller.agent, self._project)
+                if not (grant and parse_terms(grant.terms).labels.secret is Verdict.REDACT):
+                    is_delivered = True
+                    deliver([])
+                found = observe(turn, Report(proposal, result, failed))
         except Exception as error:  # noqa: BLE001 - the tool has run, so its result goes back whatever the cause.
             note_lost_result(self._gate.home)
             tell_user(f"remit: a result was not recorded: {error if isinstance(error, RemitError) else type(error)}")
         if not is_delivered:
-            deliver()
+            deliver(found)
 
     def observe_text(self, method: str, content: Any) -> None:
         """Take in text that reaches the model by another way than a call."""
         name = tool_name(self._server, method[:64])
         proposal = Proposal(self._caller, freeze(name, {}), {name: _OUTSIDERS_TEXT})
-        self.observe(proposal, content, failed=False, deliver=lambda: None)
+        self.observe(proposal, content, failed=False, deliver=lambda _: None)
 
     def _contract(self, name: str) -> dict[str, Contract]:
         """A contract that a person accepted stands in place of a shipped one."""
-        contract = known_in(self._gate.authority.current(), self._project).contracts.get(name, self._shipped.get(name))
+        accepted = known_in(self._gate.authority.current(), self._project).contract_for(name)
+        contract = self._shipped.get(name) if accepted is None else accepted
         return {} if contract is None else {name: contract}
 
     def _ensure_grant(self) -> None:

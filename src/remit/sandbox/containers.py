@@ -100,7 +100,10 @@ class Docker(Tier):
             return [f"--user={os.getuid()}:{os.getgid()}", *[f"--runtime={runtime}"] * bool(runtime)]
         # Without root, root inside is the user outside. Podman would otherwise raise limits, and pass on proxies.
         kinds = {"nofile": resource.RLIMIT_NOFILE, "nproc": resource.RLIMIT_NPROC}
-        ours = [f"--ulimit={name}={(most := min(resource.getrlimit(kind)[1] % 2**63, 16384))}:{most}" for name, kind in kinds.items()]
+        ours = [
+            f"--ulimit={name}={(most := min(resource.getrlimit(kind)[1] % 2**63, 16384))}:{most}"
+            for name, kind in kinds.items()
+        ]
         return ["--user=0:0", *ours, "--http-proxy=false", "--no-hosts", "--passwd=false"]
 
     def _limits(self, limits: Limits) -> list[str]:

@@ -1,0 +1,1 @@
+"""Credentials, which are handed to a tool only as it is dispatched."""
