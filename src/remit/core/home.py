@@ -25,6 +25,10 @@ class Home:
         self.runs = root / "sandbox" / "runs"
         self.contained_hosts = root / "sandbox" / "hosts"
         self.mcp = root / "mcp"
+        self.secrets = root / "secrets" / "store"
+        self.secrets_key = root / "keys" / "secrets"
+        self.secrets_settings = root / "secrets.toml"
+        self.firecracker_settings = root / "firecracker.toml"
         # Touched when a tool's result did not reach the gate. The hook's client knows this name too.
         self.lost_result = root / "lost-result"
         self.log = root / "service.log"

@@ -1,0 +1,67 @@
+"""Hands secrets to a call that the gate has let through, at the moment that it runs."""
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+from remit.core import limits
+from remit.core.errors import RemitError
+from remit.gate.gate import Gate
+from remit.gate.requests import Caller
+from remit.ledger.receipts import Receipt
+from remit.secrets.local import LocalStore
+from remit.secrets.masking import Masker, Sink
+from remit.secrets.names import SHARED, checked_name, checked_value, folded
+
+
+class Handed:
+    """The values of one call, under the names that were asked for."""
+
+    def __init__(self, values: dict[str, str]) -> None:
+        self.values = values
+        self._masker = Masker(values.values())
+
+    def mask(self, value: Any) -> Any:
+        """Return text, bytes or a JSON value with the secrets taken out."""
+        return self._masker.mask(value)
+
+    def masking(self, sink: Sink) -> AbstractContextManager[Callable[[bytes], None]]:
+        """Mask one stream on its way to `sink`, which should not buffer. It may be called from another thread."""
+        return self._masker.masking(sink)
+
+
+def hand_over(gate: Gate, caller: Caller, names: Sequence[str], *, tool: str, decision: int) -> Handed:
+    """Return all of `names` for the caller's agent or none, once each has a receipt that follows from `decision`."""
+    wanted = list(dict.fromkeys(names))
+    if len(wanted) > limits.SECRETS_IN_CALL:
+        raise RemitError(f"{tool} asks for more than {limits.SECRETS_IN_CALL} secrets")
+    if not wanted:
+        return Handed({})
+    found = {name: _find(gate, caller.agent, name) for name in wanted}
+    gate.ledger.append(
+        [
+            Receipt(
+                kind="notice",
+                event="secret-used",
+                agent=caller.agent,
+                session=caller.session,
+                tool=tool,
+                subject=name,
+                reason=f"Handed over, from {source}, {name}",
+                decision=decision or None,
+            )
+            for name, (_, source) in found.items()
+        ]
+    )
+    return Handed({name: value for name, (value, _) in found.items()})
+
+
+def _find(gate: Gate, agent: str, name: str) -> tuple[str, str]:
+    store = LocalStore(gate.home)
+    for namespace in (agent, SHARED):
+        if value := store.get(namespace, checked_name(name)):
+            return value, f"{store.title} ({namespace})"
+    if value := os.environ.get(f"TOOLCLAD_SECRET_{folded(name)}"):
+        return checked_value(name, value), "the environment"
+    raise RemitError(f"{agent} has no secret called {name}", f"Run `remit secrets set {name} --agent {agent}`.")
