@@ -35,6 +35,7 @@ _COMMANDS = {
         ("session", "session:app", "Inspect sessions, and sign their contexts and sources."),
         ("contract", "contract:app", "Draft and accept contracts for tools."),
         ("addresses", "addresses:app", "Keep the address book."),
+        ("secrets", "secrets:app", "Keep credentials that tools get only as they run."),
         ("policy", "policy:app", "Check, try and test Cedar policies."),
         ("trust", "trust:trust", "Sign this project's own Grant, contracts and addresses."),
         ("schemapin", "schemapin:app", "Pin and verify MCP servers' entries in a config file."),

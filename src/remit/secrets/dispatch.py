@@ -1,6 +1,5 @@
 """Hands secrets to a call that the gate has let through, at the moment that it runs."""
 
-import os
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
@@ -10,9 +9,8 @@ from remit.core.errors import RemitError
 from remit.gate.gate import Gate
 from remit.gate.requests import Caller
 from remit.ledger.receipts import Receipt
-from remit.secrets.local import LocalStore
+from remit.secrets.finding import find, open_store
 from remit.secrets.masking import Masker, Sink
-from remit.secrets.names import SHARED, checked_name, checked_value, folded
 
 
 class Handed:
@@ -38,7 +36,8 @@ def hand_over(gate: Gate, caller: Caller, names: Sequence[str], *, tool: str, de
         raise RemitError(f"{tool} asks for more than {limits.SECRETS_IN_CALL} secrets")
     if not wanted:
         return Handed({})
-    found = {name: _find(gate, caller.agent, name) for name in wanted}
+    store = open_store(gate.home)
+    found = {name: find(store, caller.agent, name) for name in wanted}
     gate.ledger.append(
         [
             Receipt(
@@ -48,20 +47,10 @@ def hand_over(gate: Gate, caller: Caller, names: Sequence[str], *, tool: str, de
                 session=caller.session,
                 tool=tool,
                 subject=name,
-                reason=f"Handed over, from {source}, {name}",
+                reason=f"Took from {each.source} the value of {name}",
                 decision=decision or None,
             )
-            for name, (_, source) in found.items()
+            for name, each in found.items()
         ]
     )
-    return Handed({name: value for name, (value, _) in found.items()})
-
-
-def _find(gate: Gate, agent: str, name: str) -> tuple[str, str]:
-    store = LocalStore(gate.home)
-    for namespace in (agent, SHARED):
-        if value := store.get(namespace, checked_name(name)):
-            return value, f"{store.title} ({namespace})"
-    if value := os.environ.get(f"TOOLCLAD_SECRET_{folded(name)}"):
-        return checked_value(name, value), "the environment"
-    raise RemitError(f"{agent} has no secret called {name}", f"Run `remit secrets set {name} --agent {agent}`.")
+    return Handed({name: each.value for name, each in found.items()})

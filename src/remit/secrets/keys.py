@@ -35,6 +35,20 @@ def read_credential(path: str, named_by: str) -> str:
     return text
 
 
+def from_keychain(service: str, account: str) -> str:
+    try:
+        import keyring.errors
+    except ImportError:
+        raise RemitError("Reading the keychain needs an extra", "Install `remit[keychain]`.") from None
+    try:
+        key = keyring.get_password(service, account)
+    except keyring.errors.KeyringError:
+        raise RemitError("The keychain is locked, or there is none", "Unlock it, or use another provider.") from None
+    if not key:
+        raise RemitError(f"The keychain has no {account} for {service}", f"Run `keyring set {service} {account}`.")
+    return key
+
+
 @lru_cache(maxsize=8)
 def derive(master_key: str, salt: bytes, memory_kib: int = 64 * 1024, passes: int = 3) -> AESGCM:
     """Slow on purpose, since a master key may be a password. So each is derived once in a process."""

@@ -20,6 +20,7 @@ from remit.core.files import create_secret, read_bytes, read_secret, write_atomi
 from remit.core.home import Home
 from remit.secrets import keys
 from remit.secrets.names import folded
+from remit.secrets.store import Store
 
 _HEADER = re.compile(rb"remit-secrets/1 (?:key-file|argon2id ([0-9a-f]{32}))\n")
 _NONCE_BYTES = 12
@@ -27,7 +28,7 @@ _NONCE_BYTES = 12
 _Namespaces = dict[str, dict[str, str]]
 
 
-class LocalStore:
+class LocalStore(Store):
     title = "the local store"
 
     def __init__(self, home: Home) -> None:
@@ -37,8 +38,8 @@ class LocalStore:
         held = self._read()[0].get(namespace, {})
         return next((value for each, value in held.items() if folded(each) == folded(name)), None)
 
-    def names(self) -> list[tuple[str, str]]:
-        return [(namespace, name) for namespace, held in self._read()[0].items() for name in held]
+    def names(self, namespace: str | None = None) -> list[tuple[str, str]]:
+        return [(each, name) for each, held in self._read()[0].items() for name in held if namespace in (None, each)]
 
     def put(self, namespace: str, values: dict[str, str]) -> None:
         with self._changing() as namespaces:

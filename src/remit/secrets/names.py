@@ -8,11 +8,13 @@ from remit.core.errors import RemitError, UsageError
 # The namespace that every agent falls back on. No agent has this name.
 SHARED = "shared"
 
-_NAME = re.compile(rf"[A-Za-z0-9_][A-Za-z0-9_.-]{{0,{limits.SECRET_NAME_CHARS - 1}}}")
+# No part starts with a dot, so a name cannot lead out of its namespace.
+_NAME = re.compile(r"\w[\w.-]*(?:/\w[\w.-]*)*", re.ASCII)
+_REFERENCE = re.compile(r"(?:vault|file)://([^#]*)(?:#([\w.-]{1,128}))?", re.ASCII)
 
 
 def is_name(text: str) -> bool:
-    return bool(_NAME.fullmatch(text))
+    return len(text) <= limits.SECRET_NAME_CHARS and bool(_NAME.fullmatch(text))
 
 
 def checked_name(text: str) -> str:
@@ -20,14 +22,20 @@ def checked_name(text: str) -> str:
         # Not quoted, since NAME=VALUE is the likeliest mistake.
         raise UsageError(
             "That is not the name of a secret",
-            f"Use up to {limits.SECRET_NAME_CHARS} letters, digits, `_`, `.` and `-`. The value is given separately.",
+            f"Use up to {limits.SECRET_NAME_CHARS} letters, digits, `_`, `.`, `-` and `/`, and give the value apart.",
         )
     return text
 
 
+def referred_to(text: str) -> tuple[str, str]:
+    """Return the name and the field in a name or a reference. As in Symbiont, the scheme does not pick the store."""
+    found = _REFERENCE.fullmatch(text)
+    return (checked_name(found[1]), found[2] or "") if found else (checked_name(text), "")
+
+
 def folded(name: str) -> str:
     """Return the name as a variable would spell it. A manifest's `api-key` is the shell's `API_KEY`."""
-    return re.sub("[.-]", "_", name.upper())
+    return re.sub("[./-]", "_", name.upper())
 
 
 def checked_value(name: str, value: str) -> str:
