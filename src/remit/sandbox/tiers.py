@@ -14,6 +14,7 @@ TIERS = {
     "seatbelt": "seatbelt:Seatbelt",
     "docker": "containers:Docker",
     "gvisor": "gvisor:Gvisor",
+    "firecracker": "firecracker:Firecracker",
 }
 DEFAULT = "seatbelt" if sys.platform == "darwin" else "bubblewrap"
 _ALSO = {"tier0": "none", "tier1": "docker", "tier2": "gvisor", "tier3": "firecracker", "podman": "docker"}
