@@ -301,12 +301,8 @@ print(proxy.getresponse().status)""")
         )
     assert ((user.project / "got").read_text(), result.stdout) == ("hello", "403\n")
     receipts = [json.loads(line).get("receipt", {}) for line in user.remit("audit", "export").stdout.splitlines()]
-    for port, verdict in ((granted, "allow"), (refused, "deny")):
-        assert [
-            each["verdict"]
-            for each in receipts
-            if f":{port}" in json.dumps(each.get("effects")) or f'"port": {port}' in json.dumps(each)
-        ] == [verdict]
+    connections = [each["verdict"] for each in receipts if each.get("tool") == "sandbox.connect" and "verdict" in each]
+    assert connections == ["allow", "deny"]
 
 
 def test_the_watchdog_ends_the_machine_when_remit_is_killed(rig, user):

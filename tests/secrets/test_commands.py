@@ -1,3 +1,8 @@
+import os
+import subprocess
+
+import pytest
+
 from remit.secrets.local import LocalStore
 
 
@@ -33,3 +38,20 @@ def test_import_and_rekey(user):
     user.environment["REMIT_MASTER_KEY"] = "correct horse"
     user.remit("secrets", "rekey", "--key-file")
     assert LocalStore(user.state).get("shared", "B") == "two"
+
+
+def test_a_typed_value_is_not_shown(user):
+    ours, theirs = os.openpty()
+    argv, streams = [user.program, "secrets", "set", "A"], {"stdin": theirs, "stdout": theirs, "stderr": theirs}
+    with subprocess.Popen(argv, env=user.environment, start_new_session=True, **streams), open(ours, "r+b", 0) as keys:
+        os.close(theirs)
+        assert b"Value of A" in keys.read(100)
+        keys.write(b"hunter2\n")
+        shown = keys.readline() + keys.readline()
+    assert (b"Kept A" in shown, b"hunter2" in shown) == (True, False)
+    assert LocalStore(user.state).get("shared", "A") == "hunter2"
+
+
+@pytest.mark.parametrize(("words", "verdict"), [("list", "allow"), ("set A", "deny"), ("check A", "deny")])
+def test_an_agent_may_only_list(bench, words, verdict):
+    assert bench.call("Bash", {"command": f"remit secrets {words}"}).verdict == verdict

@@ -1,7 +1,6 @@
 """`remit secrets`. No command takes a value as an argument, or prints one."""
 
 import getpass
-import os
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -174,7 +173,7 @@ def _read_value(prompt: str, *, twice: bool = False) -> str:
         return typed
     data = sys.stdin.buffer.read(limits.SECRET_BYTES + 8).removeprefix(b"\xef\xbb\xbf")
     line = data.removesuffix(b"\n").removesuffix(b"\r")
-    return os.fsdecode(data if b"\n" in line else line)
+    return (data if b"\n" in line else line).decode(errors="surrogateescape")
 
 
 def _put(home: Home, store: Store, namespace: str, values: dict[str, str]) -> None:
