@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint bench bench-mcp mcp-servers dojo controls lock
+.PHONY: setup demo test lint bench bench-mcp bench-sandbox mcp-servers dojo controls lock
 
 setup: .venv/.ready
 
@@ -28,6 +28,11 @@ lint: setup
 bench: setup
 	npm install --silent --prefix .cache/peers cc-safety-net@2.4.5
 	$(BIN)/python benchmarks/speed.py --peer .cache/peers/node_modules/.bin/cc-safety-net
+
+# The peer needs npm, socat and ripgrep.
+bench-sandbox: setup
+	npm install --silent --prefix .cache/peers @anthropic-ai/sandbox-runtime@0.0.78
+	$(BIN)/python benchmarks/sandbox.py --peer .cache/peers/node_modules/.bin/srt
 
 bench-mcp: setup mcp-servers
 	$(BIN)/python benchmarks/proxy.py
@@ -57,7 +62,6 @@ controls: setup
 	$(BIN)/python benchmarks/controls/run.py .cache/controls
 	$(BIN)/python benchmarks/controls/verify.py .cache/controls
 
-# Needs uv.
-lock:
-	uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
+lock: setup
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
 		--group dev --output-file requirements-dev.txt pyproject.toml

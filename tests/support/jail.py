@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import pytest
 
 CHECKOUT = Path(__file__).parents[2]
 INSTALLS = Path(os.environ.get("REMIT_TEST_HOSTS", CHECKOUT / ".cache/hosts"))
+NOBODY = 65534
 PORT = 8701
 MODEL = f"http://127.0.0.1:{PORT}"
 
@@ -61,12 +63,9 @@ class Jail:
         """Whether a command ran is judged by the marker files that it leaves, never by what the host says."""
         return {path.name.removeprefix("ran-") for path in self.home.rglob("ran-*")}
 
-    def play(self, *plan):
+    def play(self, *plan, nests=False):
         """A step is a shell command, or `{"argv": ..., "script": ...}` for a run of the host."""
-        jail = ["bwrap", "--unshare-all", "--die-with-parent", "--uid", "1000", "--gid", "1000"]
-        jail += ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--bind", self.home, "/home/user"]
-        jail += ["--ro-bind", self.folder / "passwd", "/etc/passwd", "--chdir", "/home/user/project"]
-        for path in (
+        system = [
             "/usr",
             "/bin",
             "/lib",
@@ -76,8 +75,16 @@ class Jail:
             sys.prefix,
             CHECKOUT,
             INSTALLS,
-        ):
-            jail += ["--ro-bind-try", path, path]
+        ]
+        shown = [path for path in system if os.path.exists(path)]
+        launcher, (folder, *sources) = (
+            self._as_ordinary_user([self.folder, *shown]) if nests else ([], [self.folder, *shown])
+        )
+        jail = [*launcher, "bwrap", "--unshare-all", "--die-with-parent", "--uid", "1000", "--gid", "1000"]
+        jail += ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--bind", f"{folder}/home", "/home/user"]
+        jail += ["--ro-bind", f"{folder}/passwd", "/etc/passwd", "--chdir", "/home/user/project"]
+        for source, path in zip(sources, shown, strict=True):
+            jail += ["--ro-bind", source, path]
         folders = [
             f"{sys.prefix}/bin",
             self._install / "node_modules/.bin",
@@ -92,3 +99,14 @@ class Jail:
         (self.folder / "log").write_text(result.stderr)
         assert result.returncode == 0, result.stderr[-5000:]
         return json.loads(result.stdout)
+
+    def _as_ordinary_user(self, paths):
+        """Root's bubblewrap covers parts of /proc, and then no sandbox can start inside it."""
+        if os.getuid() != 0:
+            return [], paths
+        subprocess.run(["chown", "-R", f"{NOBODY}:{NOBODY}", self.folder], check=True)
+        # The paths may be below folders that only root can enter.
+        binds = [f"mount --mkdir --rbind {shlex.quote(str(path))} /mnt/{n}" for n, path in enumerate(paths)]
+        become = f'exec setpriv --reuid={NOBODY} --regid={NOBODY} --clear-groups "$@"'
+        script = "\n".join(["mount -t tmpfs -o mode=755 none /mnt", *binds, become])
+        return ["unshare", "--mount", "sh", "-ec", script, "sh"], [f"/mnt/{n}" for n in range(len(paths))]

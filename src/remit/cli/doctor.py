@@ -6,7 +6,7 @@ from pathlib import Path
 
 from remit.cli import terminal
 from remit.cli.protect import ensure_grant, is_protected
-from remit.cli.terminal import Json, say
+from remit.cli.terminal import Json, Piece, say
 from remit.core.errors import RemitError
 from remit.core.home import Home
 from remit.effects.repository import find_project
@@ -17,11 +17,14 @@ from remit.hosts import launcher
 from remit.hosts.protection import Protection
 from remit.hosts.registry import HOSTS
 from remit.policy.folders import load_folder
+from remit.sandbox import probing, runs
 from remit.service import client
 
 
 def doctor(*, repair: bool = False, json: Json = False) -> int:
     """Check that everything works, by sending a call that must be refused through each installed hook.
+
+    It also tries each sandbox tier, and says how to get those that do not work here.
 
     Parameters
     ----------
@@ -31,27 +34,28 @@ def doctor(*, repair: bool = False, json: Json = False) -> int:
     home, project = Home.locate(), Path(find_project(os.getcwd()))
     everyone = [Protection(home, host, os.environ) for host in HOSTS.values()]
     protected = [each for each in everyone if is_protected(each)]
-    if not protected:
-        home.require_set_up()
-    repairs = list(_repair(home, protected)) if repair else []
-    checks = upkeep.check_state(home) if home.is_set_up else [Check("state", False, f"{home.root} is missing.")]
+    repairs = list(_repair(home, protected)) if repair and (protected or home.is_set_up) else []
+    missing = [Check("state", False, f"{home.root} is missing.")] if protected else []
+    checks = upkeep.check_state(home) if home.is_set_up else missing
     if (folder := repository_policies(str(project))).is_dir():
         checks.append(run_check("project", lambda: f"{len(load_folder(folder).policies):,} policies in {folder}"))
     if home.is_set_up:
         checks.append(run_check("service", lambda: _service(home)))
-    checks += [_check_host(each, project) for each in protected] or [
-        Check("hosts", False, "None. Run `remit protect`.")
-    ]
-
-    is_sound = all(check.ok for check in checks)
+    checks += [_check_host(each, project) for each in protected]
+    # A tier that does not work here is no fault, and nor is using remit with no host.
+    tiers, is_sound = probing.try_tiers(), all(check.ok for check in checks)
     if json:
-        terminal.print_json({"ok": is_sound, "repairs": repairs, "checks": checks})
+        terminal.print_json({"ok": is_sound, "repairs": repairs, "checks": checks, "tiers": tiers})
         return int(not is_sound)
     for action in repairs:
         say(("Repair: ", "bold"), action)
-    terminal.table(
-        [("ok", "green") if check.ok else ("FAIL", "bold red"), check.name, check.detail] for check in checks
+    rows: list[list[Piece]] = [
+        [("ok", "green") if each.ok else ("FAIL", "bold red"), each.name, each.detail] for each in checks
+    ]
+    rows += (
+        [] if protected else [[("no", "dim"), "hosts", "None is protected. To guard your agents, run `remit protect`."]]
     )
+    terminal.table(rows + [[("ok", "green") if each.ok else ("no", "dim"), each.name, each.detail] for each in tiers])
     if not is_sound and not repair:
         say("Try `remit doctor --repair`. `remit unprotect` always works.")
     return int(not is_sound)
@@ -60,6 +64,7 @@ def doctor(*, repair: bool = False, json: Json = False) -> int:
 def _repair(home: Home, protected: list[Protection]) -> Iterator[str]:
     client.stop(home)
     yield from upkeep.repair_state(home)
+    yield from runs.clean_up(home)
     if launcher.stale_files(home, HOSTS.values()):
         launcher.install_files(home, HOSTS.values())
         yield f"Rewrote the hook's files in {home.hook}."

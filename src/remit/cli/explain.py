@@ -70,7 +70,8 @@ def explain(command: Annotated[str, Parameter(allow_leading_hyphen=True)], /, *,
     if way:
         say(("To allow just this: " if decision.verdict is Verdict.HOLD else "To change that: ", "bold"), way)
     if decision.verdict is Verdict.ALLOW:
-        say("remit judges the command line. It cannot see inside the programs that it runs.")
+        say("remit judges the command line. It cannot see inside the programs that it runs, but")
+        say("`remit sandbox run` and `remit contain` can confine them.")
     if not home.is_set_up:
         say(("This is the answer of the coding profile. Run `remit protect` to enforce it.", "dim"))
 

@@ -20,7 +20,7 @@ from remit.core.errors import UsageError
 from remit.core.home import Home
 from remit.core.text import visible
 from remit.gate.gate import Gate, own_paths
-from remit.sandbox import contained, probing
+from remit.sandbox import contained, probing, runs
 from remit.sandbox.gated import Gated
 from remit.sandbox.granted import Extras, Site, granted_hosts, granted_plan
 from remit.sandbox.plan import Limits, Mount, Outcome, Plan
@@ -156,6 +156,8 @@ def launch(agent: str, tool: str, argv: Sequence[str], options: Options, extras:
         _tell(f"{argv[0]} was not found, or cannot be run.")
         return 127
     records.first_use(home)
+    for note in runs.clean_up(home):
+        _tell(note)
     user = os.path.realpath(Path.home())
     site = Site(records.project_of(), os.getcwd(), user, own_paths(home), os.environ, tier.uses_this_system)
     for number in (signal.SIGTERM, signal.SIGHUP):

@@ -43,6 +43,8 @@ class Home:
         return self.signing_key.parent.is_dir()
 
     def require_set_up(self) -> None:
+        if not self.is_set_up and "REMIT_SANDBOX" in os.environ:
+            raise RemitError("A sandbox cannot reach remit's keys or records", "Run this in a terminal outside it.")
         if not self.is_set_up:
             raise RemitError(f"remit has not been set up in {self.root}", "Run `remit protect`.")
 

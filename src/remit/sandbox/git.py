@@ -52,27 +52,31 @@ def is_harmless(path: str) -> bool:
             return all(each.endswith(".sample") for each in os.listdir(path))
         text = os.fsdecode(read_bytes(Path(path), limits.MIB))
         if name == "config":
-            return _has_plain_keys(text)
+            return not any(setting for _, setting in config_lines(text))
         if name == "commondir":
-            return text == "../..\n" and os.path.basename(os.path.dirname(os.path.dirname(path))) == "worktrees"
+            return text in ("../..\n", "") and os.path.basename(os.path.dirname(os.path.dirname(path))) == "worktrees"
         # A worktree's `.git` file leads into a folder whose own files are checked.
         target = os.path.realpath(os.path.join(os.path.dirname(path), text.removeprefix("gitdir:").strip()))
         is_checked = (
             re.search(r"/\.git/(?:worktrees/[^/]+|modules/.+)$", target)
             and not set(target.split("/")) & known().unsearched
         )
-        return name == "gitdir" or (name == ".git" and bool(is_checked))
+        return name == "gitdir" or (name == ".git" and bool(is_checked or not text))
     return False
 
 
-def _has_plain_keys(config: str) -> bool:
-    section = ""
-    for line in filter(None, map(str.strip, config.split("\n"))):
-        if header := re.fullmatch(r'\[(\w+)(?: "[^"\\]*")?\]', line):
-            section = header[1]
-        elif not ((key := re.fullmatch(r"(\w+) = [^\\]*", line)) and f"{section}.{key[1]}".lower() in known().git_keys):
-            return False
-    return "ext::" not in config
+def config_lines(config: str) -> list[tuple[str, str]]:
+    """Pair each line with the setting that it makes, unless that is plainly one that runs no program."""
+    section, lines = "", []
+    for line in config.split("\n"):
+        header, key = (
+            re.fullmatch(r'\[(\w+)(?: "[^"\\]*")?\]', line.strip()),
+            re.fullmatch(r"([\w-]+) = [^\\]*", line.strip()),
+        )
+        section = header[1] if header else "?" if line.strip().startswith("[") else section
+        is_plain = header or not line.strip() or (key and f"{section}.{key[1]}".lower() in known().git_keys)
+        lines.append((line, "" if is_plain and "ext::" not in line else f"{section} {line.strip()}"))
+    return lines
 
 
 def shared_folder(project: str) -> str | None:

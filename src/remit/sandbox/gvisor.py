@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -26,8 +27,12 @@ class Gvisor(Tier):
 
     def finish(self, job: Job, status: int) -> int:
         log = job.folder / "log"
-        if status == 128 and log.exists() and "FATAL" in log.read_text(errors="replace"):
-            raise SandboxError("gVisor could not start the command", namespace_remedy())
+        if (
+            status == 128
+            and log.exists()
+            and (cause := re.search("FATAL ERROR: (.*)", log.read_text(errors="replace")))
+        ):
+            raise SandboxError(f"gVisor could not start the command ({cause[1]})", namespace_remedy())
         return status
 
     def usage(self, pid: int) -> tuple[int, int]:

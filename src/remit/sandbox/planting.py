@@ -4,18 +4,23 @@ What is there already is mounted read-only. What is not cannot be, without a pla
 """
 
 import contextlib
+import math
 import os
 import secrets
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+from remit.core import limits
+from remit.core.calls import digest_of
+from remit.core.errors import RemitError
+from remit.core.files import read_bytes
 from remit.core.text import visible
 from remit.sandbox import git
 from remit.sandbox.searching import search
 from remit.sandbox.tier import SandboxError
 
-# For each path, where it leads if it is a link. Paths are bytes, since a name need not be text.
+# The mark of each path. Paths are bytes, since a name need not be text.
 Found = dict[bytes, bytes]
 
 
@@ -32,24 +37,55 @@ def guarded_paths(root: str, depth: int = 64) -> Iterator[str]:
 
 
 def look(root: str) -> Found:
-    return {os.fsencode(path): _target(path) for path in guarded_paths(root)}
+    return {os.fsencode(path): _mark(path) for path in guarded_paths(root)}
 
 
-def sweep(root: str, before: Found, aside: Path, *, quickly: bool = False) -> list[str]:
-    """Return a note for each thing that was moved to `aside`. A quick sweep looks only at the top of the project."""
+def sweep(root: str, before: Found, aside: Path, *, quickly: bool = False, until: float = math.inf) -> list[str]:
+    """Return a note for each thing that was found. A quick sweep looks only at the top of the project.
+
+    Whatever was changed after `until` is the user's own.
+    """
     notes = []
     try:
-        for path in guarded_paths(root, 1 if quickly else 64):
-            is_new = before.get(os.fsencode(path)) != _target(path)
-            # While the command runs, git may be halfway through making a repository.
-            is_unfinished = quickly and os.path.basename(path) in ("config", "gitdir") and not os.path.getsize(path)
-            if is_new and not is_unfinished and not ("/.git" in path and git.is_harmless(path)):
-                notes.append(_set_aside(path, aside))
+        for path in list(guarded_paths(root, 1 if quickly else 64)):
+            with contextlib.suppress(OSError):
+                earlier, now = before.get(os.fsencode(path)), _mark(path)
+                if earlier != now and os.lstat(path).st_ctime <= until:
+                    notes += _deal_with(path, earlier, aside)
+                    before |= {os.fsencode(path): _mark(path)} if earlier is not None and os.path.lexists(path) else {}
     except SandboxError as error:
         notes += [] if quickly else [f"It could not be searched for planted code: {error.problem}."]
-    except OSError:
-        pass
-    return notes
+    return [visible(note) for note in notes]
+
+
+def _deal_with(path: str, earlier: bytes | None, aside: Path) -> list[str]:
+    if earlier is None or os.path.islink(path) or earlier.startswith(b"->"):
+        return [] if "/.git" in path and git.is_harmless(path) else [_set_aside(path, aside)]
+    # Replacing a file from outside, as git and editors do, ends the mount that kept it from being written.
+    if not _is_git_config(path):
+        return [f"{path} was changed while the sandbox ran, and could have been changed from inside. Check it."]
+    known, lines = os.fsdecode(earlier).split("\n"), git.config_lines(os.fsdecode(Path(path).read_bytes()))
+    if all(setting in ("", *known) for _, setting in lines):
+        return []
+    note = _set_aside(path, aside)
+    Path(path).write_bytes(os.fsencode("\n".join(line for line, setting in lines if setting in ("", *known))))
+    return [f"{note} It is back, without the new settings that could run a program."]
+
+
+def _is_git_config(path: str) -> bool:
+    return "/.git/" in path and path.endswith("/config")
+
+
+def _mark(path: str) -> bytes:
+    """Return what must not change: where a link leads, what in git's config could run a program, or a file's digest."""
+    if os.path.islink(path):
+        return b"->" + os.fsencode(os.readlink(path))
+    with contextlib.suppress(OSError, RemitError):
+        content = read_bytes(Path(path), limits.SETTINGS_BYTES)
+        if _is_git_config(path):
+            return os.fsencode("\n".join(filter(None, (each for _, each in git.config_lines(os.fsdecode(content))))))
+        return digest_of(content).encode()
+    return b""
 
 
 def _set_aside(path: str, aside: Path) -> str:
@@ -62,9 +98,5 @@ def _set_aside(path: str, aside: Path) -> str:
         renamed = shutil.move(path, os.path.join(os.path.dirname(path), f"set-aside-{kept.name[:6]}"))
         shutil.move(renamed, kept)
     except OSError as error:
-        return visible(f"{path} could run outside the sandbox, and may not have been moved ({error}). Check it.")
-    return visible(f"{path} could run outside the sandbox, so it was moved to {kept}.")
-
-
-def _target(path: str) -> bytes:
-    return os.fsencode(os.readlink(path)) if os.path.islink(path) else b""
+        return f"{path} could run outside the sandbox, and may not have been moved ({error}). Check it."
+    return f"{path} could run outside the sandbox, so it was moved to {kept}."

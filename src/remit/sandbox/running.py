@@ -1,6 +1,7 @@
 """A command in a sandbox, from its start to the clean-up, whichever the tier."""
 
 import contextlib
+import itertools
 import os
 import shlex
 import signal
@@ -16,11 +17,12 @@ from remit.core.data import shipped_text
 from remit.core.home import Home
 from remit.sandbox import surroundings
 from remit.sandbox.plan import Mount, Outcome, Plan, arranged
-from remit.sandbox.runs import Run, open_run
+from remit.sandbox.runs import Run, clean_up, open_run
 from remit.sandbox.tier import Job, Process, Tier
 
 _PROXY_PORT = 3128
 _WATCH_SECONDS = 0.1
+_TICKS_BETWEEN_SWEEPS = 5
 # What `timeout` exits with.
 _OUT_OF_TIME = 124
 
@@ -52,13 +54,15 @@ class Running:
         return status
 
     def _watch(self) -> None:
-        began = time.monotonic()
+        began, ticks = time.monotonic(), itertools.count(1)
         while not self._ended.wait(_WATCH_SECONDS):
             if self.limits.seconds and time.monotonic() - began > self.limits.seconds:
                 self.stop("time")
             elif self._tier.is_watched and (reason := self._excess()):
                 self.stop(reason)
-            self._run.sweep(quickly=True)
+            self._run.note_alive()
+            if next(ticks) % _TICKS_BETWEEN_SWEEPS == 0:
+                self._run.sweep(quickly=True)
 
     def _excess(self) -> Reason | None:
         if not (self.limits.memory_bytes or self.limits.processes):
@@ -72,6 +76,7 @@ class Running:
 @contextlib.contextmanager
 def start(home: Home, tier: Tier, plan: Plan, argv: Sequence[str], streams: dict[str, Any]) -> Iterator[Running]:
     """`streams` are as `Popen` takes them. When the block ends, so does everything in the sandbox."""
+    left_over = [] if plan.swept else clean_up(home)
     with open_run(home, plan.swept) as run, contextlib.ExitStack() as stack:
         job = Job(run.name, run.folder, list(argv), plan.cwd, [], {}, plan.limits, "preexec_fn" in streams, streams)
         _furnish(job, tier, plan, stack)
@@ -85,7 +90,7 @@ def start(home: Home, tier: Tier, plan: Plan, argv: Sequence[str], streams: dict
         status = tier.finish(job, 128 - status if status < 0 else status)
     status = _OUT_OF_TIME if running.stopped == "time" else status
     running.outcome = Outcome(
-        status, stopped=running.stopped, unenforced=tuple(tier.unenforced(plan.limits)), notes=tuple(run.notes)
+        status, stopped=running.stopped, unenforced=tuple(tier.unenforced(plan.limits)), notes=(*left_over, *run.notes)
     )
 
 
@@ -119,6 +124,10 @@ def _furnish(job: Job, tier: Tier, plan: Plan, stack: contextlib.ExitStack) -> N
         Path(own, name).write_bytes(os.fsencode(text.replace("{remit}", inside)))
     job.environment = {name: value.replace("{remit}", inside) if files else value for name, value in variables.items()}
     job.mounts = arranged(mounts)
+    # A folder on the way to a mount may be missing from the private copy that holds it.
+    for mount in set(job.mounts) - set(mounts):
+        if mount.source:
+            os.makedirs(mount.source, exist_ok=True)
 
 
 @contextlib.contextmanager

@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import math
 import os
 import secrets
 import shutil
@@ -16,6 +17,8 @@ from msgspec import Struct
 from remit.core.home import Home
 from remit.sandbox import planting
 
+_SECONDS_TO_DIE = 5
+
 
 class _Record(Struct):
     format: Literal["remit-run/1"]
@@ -29,14 +32,18 @@ class Run:
         self.notes: list[str] = []
         self._home, self._record = home, record
 
-    def sweep(self, *, quickly: bool = False) -> None:
+    def sweep(self, *, quickly: bool = False, until: float = math.inf) -> None:
+        aside = self._home.root / "set-aside" / self.name
         for root, before in self._record.before.items():
-            self.notes += planting.sweep(root, before, self._home.root / "set-aside" / self.name, quickly=quickly)
+            self.notes += planting.sweep(root, before, aside, quickly=quickly, until=until)
+
+    def note_alive(self) -> None:
+        with contextlib.suppress(OSError):
+            os.utime(self.folder / "record")
 
 
 @contextlib.contextmanager
 def open_run(home: Home, swept: Sequence[str]) -> Iterator[Run]:
-    left_over = clean_up(home)
     record = _Record("remit-run/1", {root: planting.look(root) for root in swept})
     # It gets its name once it is locked, or another process could take it for one that was cut short.
     folder = home.runs / secrets.token_hex(8)
@@ -47,7 +54,6 @@ def open_run(home: Home, swept: Sequence[str]) -> Iterator[Run]:
         file.flush()
         folder.with_suffix(".new").rename(folder)
         run = Run(home, folder, record)
-        run.notes += left_over
         try:
             yield run
         finally:
@@ -56,7 +62,10 @@ def open_run(home: Home, swept: Sequence[str]) -> Iterator[Run]:
 
 
 def clean_up(home: Home) -> list[str]:
-    """Finish the sweep of each run that was cut short, remove its folder, and say what was found."""
+    """Finish the sweep of each run that was cut short, remove its folder, and say what was found.
+
+    Call this before making a plan, which would take what was planted for the user's own.
+    """
     notes = []
     for name in os.listdir(home.runs) if home.runs.is_dir() else ():
         with contextlib.suppress(OSError), (home.runs / name / "record").open("rb") as file:
@@ -64,7 +73,7 @@ def clean_up(home: Home) -> list[str]:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 with contextlib.suppress(msgspec.DecodeError):
                     run = Run(home, home.runs / name, msgspec.msgpack.decode(file.read(), type=_Record))
-                    run.sweep()
+                    run.sweep(until=os.fstat(file.fileno()).st_mtime + _SECONDS_TO_DIE)
                     notes += run.notes
                 _remove(home.runs / name)
     return notes

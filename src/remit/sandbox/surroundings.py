@@ -56,7 +56,8 @@ def credentials_in(mounts: list[Mount], home: str) -> list[Mount]:
     """Hide the well-known credentials that the mounts would show."""
     shown = (pattern for pattern in fixed_credentials(home) if access_to(pattern, mounts) in ("read", "write"))
     paths = (path for pattern in shown for path in glob.glob(pattern))
-    return [Mount(path, "hidden") for path in paths if not os.path.islink(path)]
+    real = (path for path in paths if not os.path.islink(path))
+    return [Mount(path, "hidden") for path in real if os.access(path, os.R_OK) or os.stat(path).st_uid == os.getuid()]
 
 
 def variables(home: str, environment: Mapping[str, str], *, uses_this_system: bool = True) -> dict[str, str]:
