@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import socket
+import termios
 import time
 import urllib.request
 
@@ -105,16 +106,30 @@ def test_a_port_can_be_published(anyone):
 
 def test_at_a_terminal_it_has_one_of_its_own(anyone):
     ours, theirs = pty.openpty()
-    script = "trap 'echo interrupted; exit 5' INT; test -t 0 && echo ready; read -r word; echo \"got $word\"; sleep 30"
+    termios.tcsetwinsize(ours, (31, 97))
+    script = "trap 'echo interrupted; exit 5' INT; test -t 0 && echo ready; read -r word; echo \"got $word $(stty size)\"; sleep 30"
     process, seen = (
         anyone.start(anyone.argv(script, "--timeout", "20"), stdin=theirs, stdout=theirs, stderr=theirs),
         b"",
     )
     os.close(theirs)
-    for awaited, typed in ((b"ready", b"abc\r"), (b"got abc", b"\x03"), (b"interrupted", b"")):
+    for awaited, typed in ((b"ready", b"abc\r"), (b"got abc 31 97", b"\x03"), (b"interrupted", b"")):
         while awaited not in seen:
             seen += os.read(ours, 4096)
         time.sleep(0.2)
         os.write(ours, typed)
     assert process.wait() == 5
     os.close(ours)
+
+
+def test_a_secret_is_handed_over_with_a_receipt_and_masked_in_the_output(anyone):
+    anyone.outside("printf correct-horse-42 | remit secrets set api-key --agent sandbox")
+    script = 'echo "$API_KEY"; printf %s "$OTHER" | base64 >&2; printf %s "$API_KEY" | wc -c'
+    result = anyone.run(script, "--secret", "api-key", "--secret", "OTHER=api-key")
+    assert (result.returncode, result.stdout.split()[-1]) == (0, "16")
+    assert "correct-horse" not in result.stdout
+    assert "Y29ycmVjdC1ob3JzZS00M" not in result.stderr
+    ledger = anyone.outside("remit audit export")
+    assert (ledger.count('"secret-used"'), ledger.count("correct-horse")) == (1, 0)
+    assert anyone.run("touch ran", "--secret", "missing").returncode == 1
+    assert not (anyone.project / "ran").exists()

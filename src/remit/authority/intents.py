@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any, Literal
 
-import regex
 from msgspec import Struct, field
 
 from remit.authority.judge import covers, is_named
@@ -35,6 +34,8 @@ class ArgumentRule(Struct, frozen=True, forbid_unknown_fields=True):
     sources: frozenset[Origin] | None = None
 
     def __post_init__(self) -> None:
+        import regex  # It is slow to import, and most commands meet no Intent.
+
         try:
             regex.compile(self.regex or "")
         except regex.error as error:
@@ -55,6 +56,8 @@ class ArgumentRule(Struct, frozen=True, forbid_unknown_fields=True):
     def _fits(self, text: str) -> bool:
         if not (text.startswith(self.prefix or "") and text.endswith(self.suffix or "")):
             return False
+        import regex
+
         try:
             return self.regex is None or bool(regex.fullmatch(self.regex, text, timeout=limits.REGEX_SECONDS))
         except TimeoutError:

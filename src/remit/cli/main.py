@@ -1,5 +1,6 @@
 """The table of commands, and the one place where an error becomes a message and an exit status."""
 
+import gc
 import os
 import sys
 
@@ -89,4 +90,9 @@ def run(arguments: list[str]) -> int:
 
 
 def main() -> None:
-    sys.exit(run(sys.argv[1:]))
+    # Importing makes many objects and next to no garbage.
+    gc.set_threshold(100_000)
+    status = run(sys.argv[1:])
+    # Nor is it worth searching them once more on the way out.
+    gc.freeze()
+    sys.exit(status)

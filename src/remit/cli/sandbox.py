@@ -6,8 +6,9 @@ import re
 import shutil
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -24,8 +25,10 @@ from remit.sandbox import contained, probing, runs
 from remit.sandbox.gated import Gated
 from remit.sandbox.granted import Extras, Site, granted_hosts, granted_plan
 from remit.sandbox.plan import Limits, Mount, Outcome, Plan
+from remit.sandbox.streams import Sink, write_all
 from remit.sandbox.tier import Tier
 from remit.sandbox.tiers import tier_named
+from remit.secrets.names import checked_name, folded
 
 app = App(name="sandbox", help="The Grant that decides a call also builds its sandbox.")
 
@@ -66,6 +69,8 @@ class Options:
         Also show this path, writable.
     env
         Pass on this variable, or set NAME=VALUE.
+    secret
+        Give it this stored secret as a variable, and mask it in the output. Also VARIABLE=NAME.
     ssh_agent
         Let it use your SSH agent, and read your known hosts.
     timeout
@@ -86,6 +91,7 @@ class Options:
     read: _Paths = field(default_factory=list)
     write: _Paths = field(default_factory=list)
     env: _Texts = field(default_factory=list)
+    secret: _Texts = field(default_factory=list)
     ssh_agent: Flag = False
     timeout: str | None = None
     memory: str | None = None
@@ -171,9 +177,30 @@ def launch(agent: str, tool: str, argv: Sequence[str], options: Options, extras:
                 plan = replace(plan, network=gated.network(reachable, options.publish))
             if unenforced := tier.unenforced(plan.limits):
                 _tell(f"The {tier.name} tier cannot limit this here: {'; '.join(unenforced)}.")
-            outcomes.append(contained.run_attached(home, tier, plan, argv))
+            with _secrets(gate, gated, tool, options.secret) as (variables, sinks):
+                plan = replace(plan, environment={**plan.environment, **variables})
+                outcomes.append(contained.run_attached(home, tier, plan, argv, sinks))
     _explain(outcomes[0], plan, site, list(gated.refused))
     return outcomes[0].status
+
+
+@contextlib.contextmanager
+def _secrets(
+    gate: Gate, gated: Gated, tool: str, wanted: Sequence[str]
+) -> Iterator[tuple[dict[str, str], tuple[Sink, Sink]]]:
+    """Yield the variables that hold the secrets, and where the output goes."""
+    out, errors = partial(write_all, 1), partial(write_all, 2)
+    if not wanted:
+        yield {}, (out, errors)
+        return
+    from remit.secrets.dispatch import hand_over  # Most runs have none, and start faster without it.
+
+    names = {}
+    for variable, equals, name in (each.partition("=") for each in wanted):
+        names[variable if equals else folded(checked_name(variable))] = name or variable
+    handed = hand_over(gate, gated.caller, list(names.values()), tool=tool, decision=gated.decision)
+    with handed.masking(out) as masked_out, handed.masking(errors) as masked_errors:
+        yield {variable: handed.values[name] for variable, name in names.items()}, (masked_out, masked_errors)
 
 
 def _explain(outcome: Outcome, plan: Plan, site: Site, refused: list[str]) -> None:

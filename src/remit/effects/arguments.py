@@ -9,7 +9,6 @@ from remit.effects import marks
 from remit.effects.contracts import Role
 from remit.effects.grepping import Search
 from remit.effects.patches import survey_patch
-from remit.effects.shell.interpreter import survey_command
 from remit.effects.survey import Survey
 
 # What the hosts' search tools call the files to search.
@@ -24,11 +23,11 @@ def survey_argument(survey: Survey, role: Role, value: str, call: Call) -> None:
     cwd = survey.scene.cwd
     match role:
         case "shell" | "terminal":
-            survey_command(survey, value, stdin=marks.OPEN_INPUT if role == "terminal" else None)
+            _survey_command(survey, value, marks.OPEN_INPUT if role == "terminal" else None)
         case "program":
             survey.run(value)
         case "python":
-            survey_command(survey, f"python -c {shlex.quote(value)}")
+            _survey_command(survey, f"python -c {shlex.quote(value)}")
         case "patch":
             survey_patch(survey, value, cwd)
         case "read" | "write" | "delete" | "glob":
@@ -46,6 +45,12 @@ def survey_argument(survey: Survey, role: Role, value: str, call: Call) -> None:
             survey_argument(survey, "fetch" if re.match(r"\w+://", value) else "read", value, call)
         case "opaque":
             survey.unknown(f"remit cannot read the language of {call.tool}")
+
+
+def _survey_command(survey: Survey, command: str, stdin: str | None = None) -> None:
+    from remit.effects.shell import interpreter  # It is slow to import, and a sandbox starts without it.
+
+    interpreter.survey_command(survey, command, stdin=stdin)
 
 
 def _touch(survey: Survey, role: Role, value: str) -> None:

@@ -16,7 +16,6 @@ from remit.core.text import shorten
 from remit.effects.arguments import assignments, survey_argument, with_home
 from remit.effects.contracts import COMMAND_ROLES, Contract, Role
 from remit.effects.drafting import guess_steering
-from remit.effects.keystrokes import keys_as_text, survey_typing
 from remit.effects.scene import Scene
 from remit.effects.survey import Survey, TooComplexError
 
@@ -108,6 +107,8 @@ def _type(survey: Survey, call: Call, contract: Contract) -> tuple[str, str] | N
     """Note the effects of typing into a process. Return its name, and what the next text for it must be read after."""
     if _TYPING.isdisjoint(contract.arguments.values()):
         return None
+    from remit.effects.keystrokes import keys_as_text, survey_typing  # It brings the whole shell analyser.
+
     name = shorten(ascii(_given(call, contract, "process")), limits.NAME_CHARS)
     text = "".join(map(str, _given(call, contract, "input"))) + keys_as_text(map(str, _given(call, contract, "keys")))
     text += "".join(map(str, _given(call, contract, "line"))) + "\n" * ("line" in contract.arguments.values())

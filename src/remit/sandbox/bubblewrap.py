@@ -25,7 +25,9 @@ class Bubblewrap(Tier):
         bwrap = program("bwrap", "Install the package bubblewrap, such as with `sudo apt install bubblewrap`.")
         (status, status_end), (hold, release) = os.pipe(), os.pipe()
         job.state["status"] = reader = open(status, "rb")  # noqa: SIM115 - `finish` closes it.
-        argv = [bwrap, "--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--die-with-parent"]
+        # Ctrl-C is for the command, and would end bwrap too. The bridge inside stops ignoring it.
+        argv = ["/bin/sh", "-c", "trap '' INT QUIT; exec \"$@\"", "sh"] * job.has_terminal
+        argv += [bwrap, "--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--die-with-parent"]
         argv += ["--json-status-fd", str(status_end), "--block-fd", str(hold), "--proc", "/proc", "--dev", "/dev"]
         argv += [word for mount in job.mounts for word in _words(job, mount)]
         closed = [

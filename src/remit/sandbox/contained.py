@@ -4,7 +4,6 @@ import os
 import subprocess
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from remit.core.home import Home
@@ -29,16 +28,16 @@ def run(home: Home, tier: Tier, plan: Plan, argv: Sequence[str], stdin: bytes = 
     return replace(outcome, stdout=bytes(out), stderr=bytes(errors))
 
 
-def run_attached(home: Home, tier: Tier, plan: Plan, argv: Sequence[str]) -> Outcome:
-    """Run a command on this process's own input and output. At a terminal, it gets a terminal of its own."""
+def run_attached(home: Home, tier: Tier, plan: Plan, argv: Sequence[str], sinks: tuple[Sink, Sink]) -> Outcome:
+    """Run a command on this process's own input. At a terminal it gets one of its own, and only the first sink."""
     if not (os.isatty(0) and os.isatty(1)):
-        return _piped(home, tier, plan, argv, None, b"", (partial(streams.write_all, 1), partial(streams.write_all, 2)))
+        return _piped(home, tier, plan, argv, None, b"", sinks)
     with (
         streams.pseudo_terminal() as (ours, theirs),
         streams.attached(ours),
         start(home, tier, plan, argv, theirs) as running,
     ):
-        streams.pump(running, {ours: partial(streams.write_all, 1)}, keyboard=0)
+        streams.pump(running, {ours: sinks[0]}, keyboard=0)
         running.process.wait()
     return running.outcome
 

@@ -32,14 +32,16 @@ class Gated:
 
     def __init__(self, gate: Gate, agent: str, site: Site) -> None:
         self._gate, self._site, self._lock = gate, site, threading.Lock()
-        self._caller = Caller(agent, f"sandbox-{secrets.token_hex(4)}", site.cwd, {"HOME": site.home})
+        self.caller = Caller(agent, f"sandbox-{secrets.token_hex(4)}", site.cwd, {"HOME": site.home})
+        # The receipt of the last call that was let through.
+        self.decision = 0
         self.refused: dict[str, None] = {}
 
     @property
     def terms(self) -> Terms:
-        grant = self._gate.authority.current().grant_for(self._caller.agent, self._site.project)
+        grant = self._gate.authority.current().grant_for(self.caller.agent, self._site.project)
         if grant is None:
-            raise RemitError(f"No Grant covers {self._caller.agent} here", "Issue one with `remit grant issue`.")
+            raise RemitError(f"No Grant covers {self.caller.agent} here", "Issue one with `remit grant issue`.")
         return parse_terms(grant.terms)
 
     def network(self, hosts: Sequence[str], published: Sequence[int] = ()) -> Network:
@@ -66,6 +68,7 @@ class Gated:
             [answer] = self._gate.decide([proposal])
         if not answer.verdict.lets_it_run:
             raise RemitError(" ".join(refusal_text(answer).split("\n")).rstrip("."))
+        self.decision = answer.receipt.id
         outcomes: list[Outcome] = []
         try:
             yield outcomes
@@ -78,8 +81,8 @@ class Gated:
                 )
                 for note in (note for each in outcomes for note in each.notes):
                     self._gate.ledger.append(
-                        [Receipt(kind="notice", event="planted", session=self._caller.session, reason=note)]
+                        [Receipt(kind="notice", event="planted", session=self.caller.session, reason=note)]
                     )
 
     def _proposal(self, tool: str, arguments: dict[str, Any]) -> Proposal:
-        return Proposal(self._caller, freeze(tool, arguments), _CONTRACTS, secrets.token_hex(8), "inbox")
+        return Proposal(self.caller, freeze(tool, arguments), _CONTRACTS, secrets.token_hex(8), "inbox")

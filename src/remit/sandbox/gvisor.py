@@ -13,6 +13,16 @@ from remit.sandbox.bubblewrap import namespace_remedy
 from remit.sandbox.plan import Mount
 from remit.sandbox.tier import Job, Process, SandboxError, Tier, program
 
+# gVisor's kernel is in a session of its own, so the terminal's signals are carried to it.
+_AT_A_TERMINAL = """
+kernel=$1; shift
+for name in INT QUIT WINCH; do trap "again=1; kill -$name \\$(cat \\"\\$kernel\\")" $name; done
+exec 3<&0
+"$@" <&3 3<&- &
+while again=; wait $!; status=$?; [ -n "$again" ] && [ $status -gt 128 ]; do :; done
+exit $status
+"""
+
 
 class Gvisor(Tier):
     name = "gvisor"
@@ -23,6 +33,7 @@ class Gvisor(Tier):
         (job.folder / "root").mkdir()
         (job.folder / "config.json").write_text(json.dumps(_specification(job)))
         argv = [*self._runsc(job), "run", "--bundle", str(job.folder), "--pid-file", str(job.folder / "pid"), job.name]
+        argv = ["/bin/sh", "-c", _AT_A_TERMINAL, "sh", str(job.folder / "pid")] * job.has_terminal + argv
         return job.spawn(argv, {"PATH": os.environ.get("PATH", os.defpath)})
 
     def finish(self, job: Job, status: int) -> int:
@@ -65,6 +76,7 @@ def _specification(job: Job) -> dict[str, Any]:
         "root": {"path": "root", "readonly": True},
         "process": {
             "user": {"uid": 0, "gid": 0},
+            "terminal": job.has_terminal,
             "args": job.argv,
             "env": [f"{name}={value}" for name, value in job.environment.items()],
             "cwd": job.cwd,

@@ -8,7 +8,6 @@ import queue
 import re
 import socket
 import threading
-import urllib.request
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -155,6 +154,8 @@ def _read_head(peer: socket.socket) -> tuple[bytes, bytes]:
 
 
 def _connect(host: str, port: int) -> socket.socket:
+    import urllib.request  # It is slow to import, and many runs make no connection.
+
     upstream = urllib.request.getproxies_environment().get("http" if port == 80 else "https")
     if upstream and not is_local(host) and not urllib.request.proxy_bypass(host):
         return _through(upstream, host, port)

@@ -9,6 +9,7 @@ import os
 import signal
 import time
 from collections.abc import Iterator
+from importlib import import_module
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
@@ -28,6 +29,8 @@ from remit.service.agent_side import AgentSide
 from remit.service.framing import Listener
 
 _TIDY_SECONDS = 1
+# A command imports these only if it needs them. Here no call should wait for that, or meet an upgraded copy.
+_IMPORTED_LATE = ("remit.effects.keystrokes", "cedarpy", "regex")
 _LOCK_SECONDS = 3
 
 log = logging.getLogger(__name__)
@@ -47,6 +50,8 @@ def serve(home: Home) -> None:
         # After an upgrade, this is what brings the hook's own copy up to date.
         launcher.install_files(home, HOSTS.values())
         catalogue()
+        for module in _IMPORTED_LATE:
+            import_module(module)
         gc.freeze()
         asyncio.run(_listen(home, gate))
 
