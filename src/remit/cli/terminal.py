@@ -5,17 +5,18 @@ import json
 import sys
 import termios
 from collections.abc import Iterable, Sequence
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
 from cyclopts import Parameter, validators
-from rich.cells import chop_cells
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
 from remit.core.errors import RemitError
 from remit.core.text import visible
+
+# Rich is slow to import, so a command that prints nothing with it does without.
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.text import Text
 
 Json = Annotated[bool, Parameter(name="--json", help="Print JSON.", show_default=False)]
 Yes = Annotated[bool, Parameter(name=["--yes", "-y"], help="Do not ask first.", show_default=False)]
@@ -31,15 +32,15 @@ _VERDICT_STYLES = {"allow": "green", "redact": "blue", "hold": "yellow", "deny":
 
 
 def say(*pieces: Piece) -> None:
-    Console(soft_wrap=True).print(_text(*pieces))
+    _console().print(_text(*pieces))
 
 
 def hanging(lead: Piece, text: Piece) -> None:
     """Print text that wraps under itself, to the right of `lead`."""
-    console, first = Console(soft_wrap=True), _text(lead)
+    console, first = _console(), _text(lead)
     for place, line in enumerate(_text(text).wrap(console, max(console.width - len(first), 20))):
         line.rstrip()
-        console.print(Text.assemble(" " * len(first) if place else first, line))
+        console.print((_text(" " * len(first)) if place else first) + line)
 
 
 def verdict(name: str, width: int = 0) -> Piece:
@@ -66,14 +67,19 @@ def print_document(text: str) -> None:
 
 def quote(line: str, style: str, margin: str) -> None:
     """Print someone else's line. At a terminal it is folded here, so that each part of it has the margin."""
-    console, shown = Console(soft_wrap=True), visible(line)
+    from rich.cells import chop_cells
+
+    console, shown = _console(), visible(line)
     parts = chop_cells(shown, max(console.width - len(margin), 20)) if console.is_terminal and shown else [shown]
     for place, part in enumerate(parts):
-        console.print(Text.assemble((margin.replace("│", "┊") if place else margin, "dim"), (part, style)))
+        console.print(_text((margin.replace("│", "┊") if place else margin, "dim"), (part, style)))
 
 
 def table(rows: Iterable[Sequence[Piece]], headings: Sequence[str] = ()) -> None:
     """Only the last column wraps, and only in a terminal."""
+    from rich.table import Table
+    from rich.text import Text
+
     cells = [[_text(cell) for cell in row] for row in rows]
     grid = Table(box=None, show_header=bool(headings), header_style="dim", pad_edge=False)
     count = len(headings or (cells or [[]])[0])
@@ -81,11 +87,11 @@ def table(rows: Iterable[Sequence[Piece]], headings: Sequence[str] = ()) -> None
         grid.add_column(headings[position] if headings else "", no_wrap=position < count - 1, overflow="fold")
     for row in cells:
         grid.add_row(*row)
-    console = Console(width=None if sys.stdout.isatty() else 10_000)
+    console = _console(None if sys.stdout.isatty() else 10_000)
     for line in console.render_lines(grid, pad=False):
         text = Text.assemble(*((segment.text, segment.style or "") for segment in line))
         text.rstrip()
-        console.print(text, soft_wrap=True)
+        console.print(text)
 
 
 def diff_lines(before: str, after: str, name: str) -> list[str]:
@@ -111,5 +117,13 @@ def ask(question: str, *, fresh: bool = False) -> str:
     return sys.stdin.readline().strip().lower()
 
 
-def _text(*pieces: Piece) -> Text:
+def _console(width: int | None = None) -> "Console":
+    from rich.console import Console
+
+    return Console(soft_wrap=True, width=width)
+
+
+def _text(*pieces: Piece) -> "Text":
+    from rich.text import Text
+
     return Text.assemble(*(visible(each) if isinstance(each, str) else (visible(each[0]), each[1]) for each in pieces))

@@ -89,5 +89,5 @@ def arranged(mounts: Iterable[Mount]) -> list[Mount]:
 
 
 def access_to(path: str, mounts: Iterable[Mount]) -> Access | None:
-    covering = [mount for mount in mounts if is_within(path, mount.path)]
+    covering = [mount for mount in mounts if path.startswith(mount.path) and is_within(path, mount.path)]
     return max(reversed(covering), key=lambda mount: len(mount.path)).access if covering else None

@@ -1,12 +1,12 @@
 """What of this machine a sandbox needs if ordinary programs are to run: system folders, toolchains and variables."""
 
 import contextlib
+import fnmatch
 import glob
 import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
-from fnmatch import fnmatchcase
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -45,9 +45,9 @@ def of_program(name: str, home: str, environment: Mapping[str, str]) -> list[str
 def missing_from(mounts: Iterable[Mount], paths: Iterable[str]) -> list[Mount]:
     """Return a read-only mount for each path that is not yet shown. One that is a link shows what it leads to."""
     shown, added = list(mounts), list[Mount]()
-    absolute = [path for path in paths if path.startswith("/")]
+    absolute = {path for path in paths if path.startswith("/") and os.access(path, os.F_OK)}
     for path in sorted({*map(os.path.normpath, absolute), *map(os.path.realpath, absolute)}):
-        if os.path.exists(path) and access_to(path, shown + added) in (None, "temporary"):
+        if access_to(path, shown + added) in (None, "temporary"):
             added.append(Mount(path, "read"))
     return added
 
@@ -61,8 +61,8 @@ def credentials_in(mounts: list[Mount], home: str) -> list[Mount]:
 
 
 def variables(home: str, environment: Mapping[str, str], *, uses_this_system: bool = True) -> dict[str, str]:
-    patterns = known().variables + known().certificates * uses_this_system
-    kept = {name: value for name, value in environment.items() if any(fnmatchcase(name, each) for each in patterns)}
+    patterns, names = known().variables + known().certificates * uses_this_system, list(environment)
+    kept = {name: environment[name] for pattern in patterns for name in fnmatch.filter(names, pattern)}
     path = environment.get("PATH", os.defpath) if uses_this_system else "/usr/local/sbin:/usr/local/bin:/usr/bin:/bin"
     return kept | {"HOME": home, "PATH": path, "REMIT_SANDBOX": "1"}
 
@@ -124,6 +124,6 @@ def _behind(folder: str, home: str) -> Iterator[str]:
 
 def _text(path: str) -> str:
     try:
-        return read_text(Path(path), limits.MIB)
+        return read_text(Path(path), limits.MIB) if os.access(path, os.R_OK) else ""
     except (OSError, RemitError):
         return ""
