@@ -135,3 +135,12 @@ def test_doctor_says_which_tiers_work_even_before_anything_is_set_up(person):
     assert (tiers["bubblewrap"]["ok"], tiers["seatbelt"]["ok"]) == (True, False)
     blocked = person.outside("unshare -Ur sh -c 'echo 0 > /proc/sys/user/max_user_namespaces; remit sandbox tiers'")
     assert "sysctl user.max_user_namespaces" in blocked.splitlines()[0]
+
+
+def test_a_version_managers_clone_is_shown_and_other_repositories_on_the_path_are_not(person):
+    for name in (".pyenv/.git/HEAD", "work/.git/HEAD", "work/lib/private", "work/bin/tool"):
+        person.write(f"../{name}", "")
+    person.write("../.pyenv/versions/3/bin/snake", "#!/bin/sh\necho hiss").chmod(0o755)
+    person.write("../.pyenv/shims/snake", "#!/bin/sh\nexec ~/.pyenv/versions/3/bin/snake").chmod(0o755)
+    person.environment["PATH"] += f":{person.home}/.pyenv/shims:{person.home}/work/bin"
+    assert person.run("snake; ls ~/work").stdout == "hiss\nbin\n"

@@ -109,9 +109,13 @@ def _installation(folder: str, home: str) -> str:
     """A program's libraries are usually beside its `bin`."""
     folder, parent = os.path.normpath(folder), os.path.dirname(os.path.normpath(folder))
     is_mixed = parent in (expanded(path, home) for path in known().mixed) or parent.count("/") < 2
-    has_libraries = any(os.path.isdir(f"{parent}/{name}") for name in ("lib", "libexec", "versions", "installs"))
-    is_own = (
-        os.path.basename(folder) in ("bin", "sbin", "shims") and has_libraries and not os.path.exists(f"{parent}/.git")
+
+    def has(*names: str) -> bool:
+        return any(os.access(f"{parent}/{name}", os.F_OK) for name in names)
+
+    # A repository with a `bin` on the PATH is someone's work, unless it is a version manager's own clone.
+    is_own = os.path.basename(folder) in ("bin", "sbin", "shims") and (
+        has("versions", "installs", "Cellar") or (has("lib", "libexec") and not has(".git"))
     )
     return parent if os.path.basename(parent) == "node_modules" or (is_own and not is_mixed) else folder
 
