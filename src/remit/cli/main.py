@@ -28,6 +28,7 @@ _COMMANDS = {
     "Contain": [
         ("contain", "contain:contain", "Run a whole agent inside a sandbox."),
         ("sandbox", "sandbox:app", "Run one command inside a sandbox."),
+        ("tools", "tools:app", "Write, check and run tools that a manifest describes."),
     ],
     "Authorise": [
         ("grant", "grant:app", "List, show, issue, edit, suggest and revoke Grants."),
@@ -36,7 +37,7 @@ _COMMANDS = {
         ("contract", "contract:app", "Draft and accept contracts for tools."),
         ("addresses", "addresses:app", "Keep the address book."),
         ("policy", "policy:app", "Check, try and test Cedar policies."),
-        ("trust", "trust:trust", "Sign this project's own Grant, contracts and addresses."),
+        ("trust", "trust:trust", "Sign this project's agents, tools, policies and contracts."),
         ("schemapin", "schemapin:app", "Pin and verify MCP servers' entries in a config file."),
     ],
     "Prove": [

@@ -70,12 +70,13 @@ def project_of(folder: Path | None = None) -> str:
 
 
 def agent_named(name: str) -> str:
-    if name.lower() in (*HOSTS, "sandbox"):
+    if name.lower() in (*HOSTS, "sandbox", "tools"):
         return name.lower()
     if name.startswith((AGENT_PREFIX, PROXY_PREFIX)) and name not in (AGENT_PREFIX, PROXY_PREFIX):
         return name
     raise UsageError(
-        f"{name!r} is not an agent", f"Use one of: {', '.join(HOSTS)}, sandbox, {AGENT_PREFIX}NAME, {PROXY_PREFIX}NAME."
+        f"{name!r} is not an agent",
+        f"Use one of: {', '.join(HOSTS)}, sandbox, tools, {AGENT_PREFIX}NAME, {PROXY_PREFIX}NAME."
     )
 
 

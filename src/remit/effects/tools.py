@@ -1,6 +1,7 @@
 """Turns a call into effects, by the contract of its tool."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -58,6 +59,7 @@ def survey_call(call: Call, contracts: Mapping[str, Contract], scene: Scene) -> 
     typed = _type(survey, call, contract)
     values = _addresses(survey, "")
     values += [value for name in contract.arguments for value in _follow(survey, call, contract, name)]
+    _follow_fixed(survey, call, contract)
     steering = _steering(call, contract.steering, contract.effects or (Kind.TOOL,))
     declared = [value.effect for value in steering if value.effect.kind is not Kind.TOOL]
     effects = (*survey.effects, *dict.fromkeys(declared or (Effect(kind, call.tool) for kind in contract.effects)))
@@ -143,6 +145,14 @@ def _follow(survey: Survey, call: Call, contract: Contract, name: str) -> list[V
         new = (effect for effect in survey.effects if effect not in earlier and effect.kind in kinds)
         values += [Value("path", effect.target, effect, field.pointer) for effect in new]
     return values
+
+
+def _follow_fixed(survey: Survey, call: Call, contract: Contract) -> None:
+    """The contract's author chose these, so they have effects, and need nobody to vouch for them."""
+    for text, role in contract.fixed.items():
+        value = re.sub(r"\{([\w-]+)\}", lambda found: str(call.arguments.get(found[1], found[0])), text)
+        with _bounded(survey, value):
+            survey_argument(survey, role, value, call)
 
 
 def _addresses(survey: Survey, pointer: str) -> list[Value]:

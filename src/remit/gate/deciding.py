@@ -13,14 +13,15 @@ from remit.authority.intents import IntentTerms, judge_intent
 from remit.authority.judge import judge_effects, names_target
 from remit.authority.records import Exemption, Source
 from remit.authority.terms import Budget, Terms
-from remit.core.calls import freeze
+from remit.core.calls import digest_of_value, freeze
 from remit.core.decisions import Decision, Verdict, strictest
 from remit.core.effects import Effect, Kind, Risk, Steering
 from remit.core.redaction import recordable_effect
+from remit.effects.contracts import Contract
 from remit.effects.scene import Scene
 from remit.effects.tools import Findings, Value, survey_call
 from remit.gate.requests import Proposal
-from remit.policy.cedar import Policies, Question
+from remit.policy.cedar import Declared, Policies, Question
 from remit.provenance.addresses import AddressBook
 from remit.provenance.labels import judge_labels
 from remit.provenance.memory import Blank, Memory
@@ -106,8 +107,11 @@ def _by_authority(proposal: Proposal, scene: Scene, rules: Rules, findings: Find
         decisions += judge_effects(terms, effects, home=scene.home, project=scene.project)
     if proposal.confined_to is not None:
         decisions += judge_confinement(proposal.confined_to, str(call.arguments["address"]), effects)
-    question = Question(call, proposal.caller.agent, scene.project, effects)
-    for policies in rules.policies:
+    contract = proposal.contracts.get(call.tool)
+    if contract and contract.approval:
+        decisions.append(_needs_approval(proposal, contract))
+    question = Question(call, proposal.caller.agent, scene.project, effects, _declared(proposal, contract))
+    for policies in (*rules.policies, *proposal.policies):
         decisions += policies.judge(question)
     if findings.amount and (spends := proposal.contracts[call.tool].spends):
         budgets: list[Budget | None] = [terms.budgets.get(spends.budget) for terms in rules.grants]
@@ -116,6 +120,23 @@ def _by_authority(proposal: Proposal, scene: Scene, rules: Rules, findings: Find
         )
         decisions += judge_spending(spends.budget, budgets, rules.spent(spends.budget), findings.amount, effects)
     return decisions
+
+
+def _needs_approval(proposal: Proposal, contract: Contract) -> Decision:
+    """The effect names this call under this manifest, so that neither an approval nor an exception covers another."""
+    call = proposal.call
+    bound = digest_of_value([call.digest, contract.manifest and contract.manifest.digest, dict(proposal.resolved)])
+    effect = Effect(Kind.TOOL, call.tool, note=f"invocation {bound[7:39]}")
+    reason = "Each use of this tool needs a person's approval"
+    return Decision(Verdict.HOLD, "contract.approval", reason, "Ask the user to approve it.", (effect,), firm=True)
+
+
+def _declared(proposal: Proposal, contract: Contract | None) -> Declared | None:
+    if contract is None or (origin := contract.manifest) is None:
+        return None
+    terms = {"name": proposal.call.tool, "risk_tier": origin.risk_tier, "human_approval": contract.approval}
+    names = (origin.resource, origin.action) if origin.resource else None
+    return Declared(origin.version, origin.digest, terms | {"version": origin.version}, proposal.resolved, names)
 
 
 def _by_provenance(

@@ -1,5 +1,7 @@
 """The contracts and the address book in force in a project: those a person accepted, and its own trusted files."""
 
+import os
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -10,12 +12,18 @@ from remit.authority.terms import parse_terms
 from remit.core import limits
 from remit.core.calls import digest_of
 from remit.core.errors import RemitError
-from remit.core.files import read_text, stamp
-from remit.effects.contracts import Contract, parse_contracts
+from remit.core.files import read_bytes, read_text, stamp
+from remit.effects.contracts import Contract, manifest_contracts, named_files, parse_contracts
 from remit.provenance.addresses import AddressBook, parse_address_book
 
 GRANT = "grant.toml"
 ADDRESS_BOOK = "address-book.toml"
+TYPES = "toolclad.toml"
+SCOPE = "scope/scope.toml"
+SERVERS = "mcp-config.toml"
+MANIFEST = ".clad.toml"
+# A Trust names each file by its path from `.remit`, so the project's other files begin with this.
+BESIDE = "../"
 
 
 class Known(NamedTuple):
@@ -34,7 +42,7 @@ class Known(NamedTuple):
 
 
 def own_files(project: str) -> dict[str, str]:
-    """Return the text of each file that `remit trust` would sign, by its path in `.remit`. Each has been checked."""
+    """Return the text of each file that `remit trust` would sign, by its path from `.remit`."""
     folder = Path(project, ".remit")
     paths = [folder / GRANT, folder / ADDRESS_BOOK, *sorted((folder / "contracts").glob("[!.]*.[tT][oO][mM][lL]"))]
     if len(paths) > limits.PROJECT_FILES:
@@ -43,7 +51,46 @@ def own_files(project: str) -> dict[str, str]:
     for name, text in files.items():
         parse = {GRANT: parse_terms, ADDRESS_BOOK: parse_address_book}.get(name, parse_contracts)
         parse(text, str(folder / name))
-    return files
+    return files | {BESIDE + name: text for name, text in _agent_files(Path(project)).items()}
+
+
+def manifest_paths(project: Path) -> list[Path]:
+    paths = (project / "tools").glob("[!.]*")
+    return sorted(path for path in paths if path.name.lower().endswith(MANIFEST))
+
+
+def path_in(project: Path, word: str) -> str | None:
+    """Return the path from the project of the file that a word names, if it is one of the project's."""
+    path = os.path.normpath(project / word)
+    return os.path.relpath(path, project) if Path(path).is_relative_to(project) and os.path.isfile(path) else None
+
+
+def signed_form(data: bytes) -> str:
+    """Return what a person is shown of a file, and signs: its text, or else its digest."""
+    if len(data) <= limits.DOCUMENT_BYTES:
+        with suppress(UnicodeDecodeError):
+            return data.decode("utf-8-sig")
+    return f"({len(data):,} bytes, {digest_of(data)})"
+
+
+def _agent_files(project: Path) -> dict[str, str]:
+    """Agents, policies, manifests, and whatever of the project a manifest runs. Their own readers check them."""
+    paths = [*manifest_paths(project), *(project / name for name in (TYPES, SCOPE, SERVERS))]
+    for folder, suffixes in (("agents", (".symbi", ".dsl")), ("policies", (".cedar",))):
+        found = (*(project / folder).glob("[!.]*"), *(project / folder).glob("[!.]*/[!.]*"))
+        paths += sorted(path for path in found if path.suffix.lower() in suffixes)
+    if len(paths) > limits.PROJECT_FILES:
+        raise RemitError(f"{project} has more than {limits.PROJECT_FILES} agents, tools and policies")
+
+    def read(name: str) -> str:
+        return signed_form(read_bytes(project / name, limits.TOOL_PROGRAM_BYTES))
+
+    files = {name: read(name) for name in (str(path.relative_to(project)) for path in paths if path.is_file())}
+    words = []
+    for name in (name for name in files if name == SERVERS or name.lower().endswith(MANIFEST)):
+        with suppress(RemitError):
+            words += named_files(files[name])
+    return files | {name: read(name) for word in words if (name := path_in(project, word))}
 
 
 def trust_of(authority: Authority, project: str) -> Trust | None:
@@ -59,7 +106,7 @@ def untrusted(authority: Authority, project: str, files: dict[str, str]) -> list
 
 def known_in(authority: Authority, project: str) -> Known:
     trust = trust_of(authority, project)
-    stamps = tuple(stamp(Path(project, ".remit", name)) for name in trust.files) if trust else ()
+    stamps = tuple(stamp(path) for path in _judging_files(trust).values()) if trust else ()
     return _known_in(authority, project, stamps)
 
 
@@ -68,9 +115,16 @@ def _known_in(authority: Authority, project: str, _stamps: object) -> Known:
     """Later contracts stand in place of earlier ones, and what a person accepted in place of a project's file."""
     texts, entries = list[tuple[str, str]](), list[tuple[str, str]]()
     trust = trust_of(authority, project)
-    for name, text in _trusted_files(trust).items() if trust else ():
+    files = _trusted_files(trust) if trust else {}
+    contracts, origins = dict[str, Contract](), dict[str, str]()
+    has_its_types = trust is not None and (BESIDE + TYPES in files) == (BESIDE + TYPES in trust.files)
+    for name, text in files.items():
         if name == ADDRESS_BOOK:
             entries += parse_address_book(text, name)
+        elif name.startswith(BESIDE):
+            if has_its_types and name != BESIDE + TYPES:
+                contracts |= (parsed := manifest_contracts(text, files.get(BESIDE + TYPES, "")))
+                origins |= dict.fromkeys(parsed, name.removeprefix(BESIDE))
         elif name != GRANT:
             texts.append((text, f".remit/{name}"))
 
@@ -79,21 +133,29 @@ def _known_in(authority: Authority, project: str, _stamps: object) -> Known:
 
     texts += [(each.terms, each.id) for each in authority.standing(Contracts) if applies(each)]
     entries += [(each.kind, each.value) for each in authority.standing(Address) if applies(each)]
-    contracts, origins = dict[str, Contract](), dict[str, str]()
     for text, origin in texts:
         contracts |= (parsed := parse_contracts(text, origin))
         origins |= dict.fromkeys(parsed, origin)
     return Known(contracts, AddressBook(entries), origins)
 
 
+def _judging_files(trust: Trust) -> dict[str, Path]:
+    """Return the signed files that the gate itself reads."""
+    return {
+        name: Path(os.path.normpath(Path(trust.project, ".remit", name)))
+        for name in trust.files
+        if not name.startswith(BESIDE) or name == BESIDE + TYPES or name.lower().endswith(MANIFEST)
+    }
+
+
 def _trusted_files(trust: Trust) -> dict[str, str]:
     """A file that has changed counts for nothing, so its tools are held until it is trusted again."""
     files = {}
-    for name, digest in trust.files.items():
+    for name, path in _judging_files(trust).items():
         try:
-            text = read_text(Path(trust.project, ".remit", name), limits.DOCUMENT_BYTES)
+            text = read_text(path, limits.DOCUMENT_BYTES)
         except (RemitError, OSError):
             continue
-        if digest_of(text) == digest:
+        if digest_of(text) == trust.files[name]:
             files[name] = text
     return files

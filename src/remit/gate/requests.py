@@ -8,6 +8,7 @@ from remit.core.calls import Call
 from remit.core.decisions import Decision, Verdict
 from remit.effects.contracts import Contract
 from remit.ledger.receipts import Receipt
+from remit.policy.cedar import Policies
 from remit.provenance.sources import Citations
 
 # Sessions that remit opens to test itself. Their calls do not show that a host is calling.
@@ -40,6 +41,10 @@ class Proposal:
     can_rewrite: bool = True
     # For a connection out of a sandbox: the only hosts that it may reach, as patterns for `host` or `host:port`.
     confined_to: tuple[str, ...] | None = None
+    # What a manifest makes of the arguments, such as the command or the address. Policies can read it.
+    resolved: Mapping[str, Any] = field(default_factory=dict)
+    # More sets that must each pass, and so can only tighten.
+    policies: tuple[Policies, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,8 +3,8 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
@@ -23,11 +23,26 @@ _TOOL_NAME = {".": {"left": {"Var": "resource"}, "attr": "tool_name"}}
 
 
 @dataclass(frozen=True, slots=True)
+class Declared:
+    """What a tool's manifest says of it. `names` are its own resource type and action, if it has them."""
+
+    version: str = ""
+    digest: str = ""
+    contract: Mapping[str, Any] = field(default_factory=dict)
+    resolved: Mapping[str, Any] = field(default_factory=dict)
+    names: tuple[str, str] | None = None
+
+
+_UNDECLARED = Declared()
+
+
+@dataclass(frozen=True, slots=True)
 class Question:
     call: Call
     agent: str
     project: str = ""
     effects: tuple[Effect, ...] = ()
+    declared: Declared | None = None
 
 
 class _Subset:
@@ -40,7 +55,7 @@ class _Subset:
         self._parsed = cedarpy.PolicySet.from_json_str(document)
         self.uses_context = '{"Var": "context"}' in document
         self.uses_approval = '"has_human_approval"' in document or '"approved_fingerprint"' in document
-        self.uses_arguments = '"tool_input"' in document or '"arguments"' in document
+        self.uses_arguments = '"tool_input"' in document or '"arguments"' in document or '"resolved"' in document
         self._uses_resource = '{"Var": "resource"}' in document or '"id": "default"' in document
         self._constant: dict[str, tuple[list[Policy], list[str]]] = {}
 
@@ -49,6 +64,8 @@ class _Subset:
         if question.agent in self._constant:
             return self._constant[question.agent]
         attributes = {"tool_name": to_cedar(question.call.tool), "call_fingerprint": question.call.digest}
+        declared = question.declared or _UNDECLARED
+        attributes |= {"version": to_cedar(declared.version), "contract_hash": declared.digest}
         request = {
             "principal": {"type": "Agent", "id": question.agent},
             "action": {"type": "Action", "id": action},
@@ -90,7 +107,7 @@ class Policies:
         return bool(self._for_effect)
 
     def reads_arguments(self, tool: str) -> bool:
-        return self._for_tool(tool)[0].uses_arguments
+        return self._for_tool(tool, None)[0].uses_arguments
 
     def judge(self, question: Question) -> list[Decision]:
         """Return the decisions about the call, and one for each effect that a `forbid` stops."""
@@ -104,12 +121,13 @@ class Policies:
         return decisions
 
     def _judge_call(self, question: Question) -> list[Decision]:
-        call = question.call
-        everything, without_holds = self._for_tool(call.tool)
+        call, declared = question.call, question.declared or _UNDECLARED
+        everything, without_holds = self._for_tool(call.tool, declared.names)
         action, arguments = f"tool_call::{to_cedar(call.tool)}", to_cedar(call.arguments)
         context = {
             "tool_input": arguments,
-            "invocation": {"arguments": arguments, "fingerprint": call.digest},
+            "invocation": {"arguments": arguments, "fingerprint": call.digest}
+            | to_cedar({"contract": dict(declared.contract), "resolved": dict(declared.resolved)}),
             "project": to_cedar(question.project),
             "has_human_approval": False,
             "approved_fingerprint": "",
@@ -126,10 +144,10 @@ class Policies:
         default = f"denied by default-deny ({len(self.policies)} policies loaded, none allow this)"
         return _refusals(deciding, errors, ()) or [Decision(Verdict.DENY, "cedar:default-deny", default, _ASK)]
 
-    def _select(self, tool: str) -> tuple[_Subset, _Subset]:
+    def _select(self, tool: str, names: tuple[str, str] | None) -> tuple[_Subset, _Subset]:
         action = f"tool_call::{tool}"
         positions = sorted({*self._by_action.get(None, ()), *self._by_action.get(action, ())})
-        chosen = [(self.policies[position], _bound_to(self.policies[position], tool)) for position in positions]
+        chosen = [(self.policies[position], _bound_to(self.policies[position], tool, names)) for position in positions]
         chosen = [(policy, tree) for policy, tree in chosen if tree]
         firm = [(policy, tree) for policy, tree in chosen if policy.hold is None]
         everything = _Subset([policy for policy, _ in chosen], (tree for _, tree in chosen))
@@ -138,18 +156,24 @@ class Policies:
         return everything, _Subset([policy for policy, _ in firm], (tree for _, tree in firm))
 
 
-def _bound_to(policy: Policy, tool: str) -> dict[str, Any]:
+def _bound_to(policy: Policy, tool: str, names: tuple[str, str] | None) -> dict[str, Any]:
     """Return the policy as it applies to `tool`, or nothing if it cannot.
 
     Symbiont's third shape names a tool's own types, as in `Tool::Greet::Action::"execute_tool"`. Such a policy is for
-    the tool that it names in `resource`, or else the one whose name the type is made from.
+    the tools whose manifests declare those `names`. With none declared, it is for the tool that it names in
+    `resource`, or else the one whose name the type is made from.
     """
-    actions = policy.actions
+    actions, action = policy.actions, ("Action", f"tool_call::{tool}")
+    if names:
+        own_action = (f"{names[0]}::Action", names[1])
+        if actions is not None and own_action not in actions and action not in actions:
+            return {}
+        renamed = {own_action: action, (names[0], tool): ("Resource", "default")}
+        return dict(retype(policy.tree, {names[0]: "Resource"}, renamed))
     if actions is None:
         return policy.tree
     named = set(_tools_named(policy.tree))
     conventional = "Tool::" + "".join(part.capitalize() for part in re.split("[_-]", tool))
-    action = ("Action", f"tool_call::{tool}")
     own = [
         (kind, name)
         for kind, name in actions

@@ -15,7 +15,7 @@ from remit.core.errors import RemitError
 from remit.policy.sources import Policy, policy_files, read_policies, retype
 
 _AGENT_ACTION = re.compile(r"(?:tool_call|delegate)::.+|respond|terminate")
-_ARGUMENT = re.compile(r"attribute `(?:tool_input|invocation\.arguments)\.")
+_ARGUMENT = re.compile(r"attribute `(?:tool_input|invocation\.(?:arguments|contract|resolved))\.")
 
 
 class Problem(Struct):
