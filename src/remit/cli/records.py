@@ -76,7 +76,7 @@ def agent_named(name: str) -> str:
         return name
     raise UsageError(
         f"{name!r} is not an agent",
-        f"Use one of: {', '.join(HOSTS)}, sandbox, tools, {AGENT_PREFIX}NAME, {PROXY_PREFIX}NAME."
+        f"Use one of: {', '.join(HOSTS)}, sandbox, tools, {AGENT_PREFIX}NAME, {PROXY_PREFIX}NAME.",
     )
 
 

@@ -1,34 +1,56 @@
 """`remit trust`."""
 
+import os
+from pathlib import Path
+
 from remit.cli import records, terminal
 from remit.cli.terminal import Json, Yes, say
+from remit.core.errors import RemitError
 from remit.gate import projects
 from remit.gate.changes import TrustProject
+from remit.tools.project import Project, root_of
 
 
 def trust(*, yes: Yes = False, json: Json = False) -> int:
-    """Sign this project's .remit folder as it stands: its Grant, contracts and address book.
+    """Sign this project's agents, tools and policies as they stand, and its Grant, contracts and address book.
 
-    Until then those files count for nothing. A contract or address book that changes counts for nothing again.
+    Until then those files can only tighten, and a tool does not run. One that changes must be signed again.
     """
     project = records.project_of()
-    files = projects.own_files(project)
-    changed = projects.untrusted(records.authority(), project, files)
-    if changed and not yes:
-        for name in changed:
-            say((f"{project}/.remit/{name}", "bold"), "" if name in files else " (removed)")
-            terminal.print_document(files.get(name, ""))
+    # A repository may keep an agent's project in a folder of its own.
+    files = {folder: _checked_files(folder) for folder in dict.fromkeys([project, str(root_of("."))])}
+    changed = {folder: projects.untrusted(records.authority(), folder, own) for folder, own in files.items()}
+    if any(changed.values()) and not yes:
+        for folder, name in ((folder, name) for folder, names in changed.items() for name in names):
+            say((_path(folder, name), "bold"), "" if name in files[folder] else " (removed)")
+            terminal.print_document(files[folder].get(name, ""))
             say()
         if not terminal.confirm("Trust this?"):
             say("Nothing was changed.")
             return 1
-    signed = records.sign(TrustProject(project, files)) if changed else []
+    signed = {folder: records.sign(TrustProject(folder, own)) for folder, own in files.items() if changed[folder]}
     if json:
-        terminal.print_json({"project": project, "files": list(files), "records": [each.id for each in signed]})
+        paths = [os.path.relpath(_path(folder, name), project) for folder, own in files.items() for name in own]
+        ids = [each.id for made in signed.values() for each in made]
+        terminal.print_json({"project": project, "files": paths, "records": ids})
     elif signed:
-        say(f"Trusted {terminal.counted(len(files), 'file')} in {project}/.remit, as {signed[0].id}.")
-        for grant in signed[1:]:
-            say(f"Its grant.toml is now the Grant for this project, as {grant.id}.")
+        for folder, (record, *grants) in signed.items():
+            say(f"Trusted {terminal.counted(len(files[folder]), 'file')} in {folder}, as {record.id}.")
+            for grant in grants:
+                say(f"Its grant.toml is now the Grant for this project, as {grant.id}.")
+    elif any(files.values()):
+        say("Nothing has changed since it was trusted.")
     else:
-        say("Nothing has changed since it was trusted." if files else f"There is nothing to trust in {project}/.remit.")
+        say(f"There is nothing to trust in {project}.")
     return 0
+
+
+def _checked_files(folder: str) -> dict[str, str]:
+    files, tools = projects.own_files(folder), Project(Path(folder))
+    for problem in filter(None, (*tools.problems(), *(each.problem for each in tools.manifests()))):
+        raise RemitError(problem.removesuffix("."))
+    return files
+
+
+def _path(folder: str, name: str) -> str:
+    return os.path.normpath(os.path.join(folder, ".remit", name))

@@ -90,7 +90,7 @@ def _agent_files(project: Path) -> dict[str, str]:
     for name in (name for name in files if name == SERVERS or name.lower().endswith(MANIFEST)):
         with suppress(RemitError):
             words += named_files(files[name])
-    return files | {name: read(name) for word in words if (name := path_in(project, word))}
+    return files | {path: read(path) for word in words if (path := path_in(project, word))}
 
 
 def trust_of(authority: Authority, project: str) -> Trust | None:

@@ -1,1 +1,1 @@
-"""ToolClad: tools that are described by a manifest, and run in a sandbox."""
+"""ToolClad: tools that a manifest describes, checked by the gate and run in a sandbox."""

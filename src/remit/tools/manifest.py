@@ -23,6 +23,7 @@ class Reader(Document):
     def __init__(self, text: str, source: str) -> None:
         super().__init__(text, source, "See docs/tools.md.")
         self.warnings: list[str] = []
+        self.misspelt: list[str] = []
 
     def warn(self, path: tuple[str | int, ...], problem: str, remedy: str) -> None:
         self.warnings.append(str(self.error(path, problem, remedy)))
@@ -33,6 +34,7 @@ class Reader(Document):
         for key in (key for key in table if key not in known):
             close = difflib.get_close_matches(key.lower(), names, 1)
             self.warn((*path, key), f"The key `{key}` is ignored", f"Did you mean `{close[0]}`?" if close else "")
+            self.misspelt += self.warnings[-1:] if close else []
         return super()._struct(known, shape, path)
 
     def _plain(self, value: Any, shape: inspect.Type, path: tuple[str | int, ...]) -> Any:

@@ -107,9 +107,12 @@ class Project:
                 raise RemitError(each.problem.removesuffix("."))
         raise RemitError(f"There is no tool {name!r} in {self.root / 'tools'}", "See `remit tools list`.")
 
+    def text_of(self, tool: Tool) -> str:
+        return self._text(tool.path) or ""
+
     def scope(self) -> Scope | None:
         found = self._read(self.root / projects.SCOPE, ScopeFile, strictly=True)
-        return found and found.scope
+        return found.scope if found else None
 
     def server(self, name: str) -> Server:
         path = self.root / projects.SERVERS
@@ -137,7 +140,9 @@ class Project:
         trust = projects.trust_of(authority, str(self.root))
         signed = {name.removeprefix(projects.BESIDE): digest for name, digest in (trust.files if trust else {}).items()}
         # Taking a policy away would loosen, so that is a change too.
-        gone = (name for name in (trust.files if trust else ()) if os.path.dirname(name) == f"{projects.BESIDE}policies")
+        gone = (
+            name for name in (trust.files if trust else ()) if os.path.dirname(name) == f"{projects.BESIDE}policies"
+        )
         for name in (*texts, *(name.removeprefix(projects.BESIDE) for name in gone)):
             text = texts.get(name)
             if signed.get(name) != (None if text is None else digest_of(text)):
@@ -168,9 +173,8 @@ class Project:
         reader = Reader(text, str(path))
         value = reader.read(shape)
         # A misspelt `exclude` would widen the scope.
-        for warning in reader.warnings if strictly else ():
-            if "Did you mean" in warning:
-                raise RemitError(warning.replace("is ignored.", "is not known.").removesuffix("?"))
+        for warning in reader.misspelt if strictly else ():
+            raise RemitError(f"{warning.partition(' is ignored')[0]} is not known", "Use targets, domains or exclude.")
         return value
 
     def _text(self, path: Path) -> str | None:

@@ -78,7 +78,7 @@ def build(template: str, command: Command, values: Mapping[str, str], own: Mappi
             _check_not_an_option(word, text, known, values)
             yield text
 
-    argv = []
+    argv: list[str] = []
     for word in words(template):
         for inner in words(chosen[word.placeholder]) if word.placeholder in chosen else [word]:
             argv += expanded(inner)

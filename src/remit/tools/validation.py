@@ -123,7 +123,9 @@ def _check_command(
             _known(templates.placeholders(word.text), [*plain, *chosen])
     is_script = os.path.basename(words[0].text) in _SHELLS and len(words) > 2 and words[1].text.endswith("c")
     if is_script and declared.keys() & templates.placeholders(words[2].text):
-        reader.warn(where, "A shell will read a value as part of its script", "Pass it as in sh -c 'echo \"$1\"' sh {a}.")
+        reader.warn(
+            where, "A shell will read a value as part of its script", "Pass it as in sh -c 'echo \"$1\"' sh {a}."
+        )
 
 
 def _check_http(reader: Reader, http: Http, declared: Mapping[str, Argument]) -> None:
@@ -137,9 +139,13 @@ def _check_http(reader: Reader, http: Http, declared: Mapping[str, Argument]) ->
         elif not origin or "@" in origin[1]:
             raise RemitError("The URL must begin with http:// or https://, and have no credentials in it")
         for name in PLACEHOLDER.findall(origin[1]) if origin else ():
-            is_whole_host = declared[name].type in HOST_TYPES and re.fullmatch(rf"(?i)\w+://\{{{name}\}}(?:[:/?].*)?", http.url)
+            is_whole_host = declared[name].type in HOST_TYPES and re.fullmatch(
+                rf"(?i)\w+://\{{{name}\}}(?:[:/?].*)?", http.url
+            )
             if not is_whole_host and declared[name].type not in ("enum", "port"):
-                raise RemitError(f"`{name}` could choose any host", "Make it an enum, or a scope_target that is the whole host.")
+                raise RemitError(
+                    f"`{name}` could choose any host", "Make it an enum, or a scope_target that is the whole host."
+                )
     for name, text in http.headers.items():
         with _at(reader, "http", "headers", name):
             if not TOKEN.fullmatch(name) or name.lower() in _FRAMING:
