@@ -3,6 +3,8 @@
 import base64
 import json
 import shutil
+import ssl
+import subprocess
 import sys
 import threading
 import time
@@ -87,6 +89,26 @@ def test_http_refusals_and_statuses(shop, server):
         "error",
     ]
     assert run("/slow").status == "error"
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="openssl is not installed")
+def test_https_checks_the_certificate_against_the_name(shop, server, tmp_path, monkeypatch):
+    pem = tmp_path / "both.pem"
+    make = f"openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost -addext subjectAltName=DNS:localhost -keyout {pem} -out {pem}"
+    subprocess.run(make.split(), check=True, capture_output=True)
+    (context := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(pem)
+    accept = server.get_request
+    server.get_request = lambda: (context.wrap_socket((pair := accept())[0], server_side=True), pair[1])
+    shop.grant(server.address, named := f"localhost:{server.server_port}")
+
+    def run(host):
+        shop.add(f"[http]\nmethod = 'GET'\nurl = 'https://{host}/'")
+        return shop.trust().run().status
+
+    assert run(named) == "error"
+    monkeypatch.setenv("SSL_CERT_FILE", str(pem))
+    assert [run(named), run(server.address)] == ["success", "error"]
+    assert [each["headers"]["Host"] for each in server.seen] == [named]
 
 
 def test_a_policy_reads_the_resolved_url(shop, server):

@@ -74,6 +74,18 @@ def test_failures_are_envelopes(shop):
     assert "not installed" in shop.command("no-such-program").run().text
 
 
+def test_odd_output_reaches_the_model_as_plain_json(shop):
+    script(
+        shop, "odd", r"""printf '%s' '{"a": "\ud800\u001b", "b": 123456789012345678901234567890}'; printf '\377' >&2"""
+    )
+    result = shop.command("./odd", output="format = 'json'").run()
+    assert (result.status, result.text.isascii(), json.loads(result.text)["results"]["a"]) == (
+        "success",
+        True,
+        "\ud800\x1b",
+    )
+
+
 def test_nothing_runs_when_the_sandbox_cannot_start(shop, monkeypatch):
     shop.command(f"{shutil.which('touch')} {shop.root}/ran")
     monkeypatch.setenv("PATH", "/nowhere")
