@@ -217,6 +217,12 @@ def test_a_report_is_parsed_checked_and_kept(shop):
     assert (folder / "log").read_text() == "log\n"
 
 
+def test_a_conditional_can_name_the_report(shop):
+    script(shop, "work", 'echo printed; test -z "$1" || echo written > "$1"')
+    shop.command("./work {_to}", """conditionals.to = { when = "a != ''", template = "{_output_file}" }""", a="string")
+    assert [shop.output(), shop.output(a="x")] == ["printed\n", "written\n"]
+
+
 def test_a_custom_parser_sees_only_the_output(shop, tmp_path, monkeypatch):
     shop.write("a", "text")
     parser = tmp_path / "parse"

@@ -72,8 +72,7 @@ class Dispatch:
             created = workspace.created()
             envelope.files = workspace.evidence()
             # A program that was told where to write its report prints only its progress.
-            names_file = "{_output_file}" in prepared.tool.manifest.command.template
-            if names_file and (report := created or workspace.written(files.OUTPUT_FILE)):
+            if prepared.names_output_file and (report := created or workspace.written(files.OUTPUT_FILE)):
                 envelope.fields["stdout"] = out.decode(errors="replace")
                 self._take(report)
             self._parse(ending)

@@ -56,6 +56,12 @@ class Prepared:
         template = " ".join([shlex.quote(manifest.tool.binary), *(f"{{{name}}}" for name in values)])
         return templates.build(template, manifest.command, values, {})
 
+    @property
+    def names_output_file(self) -> bool:
+        command = self.tool.manifest.command
+        chosen = templates.fragments(command, self.checked.values) if command.template else {}
+        return any("{_output_file}" in text for text in (command.template, *chosen.values()))
+
     def variables(self) -> dict[str, str]:
         """An executor has no template, and gets its values in its environment."""
         command = self.tool.manifest.command
