@@ -1,5 +1,6 @@
 """The table of commands, and the one place where an error becomes a message and an exit status."""
 
+import gc
 import os
 import sys
 
@@ -36,6 +37,7 @@ _COMMANDS = {
         ("session", "session:app", "Inspect sessions, and sign their contexts and sources."),
         ("contract", "contract:app", "Draft and accept contracts for tools."),
         ("addresses", "addresses:app", "Keep the address book."),
+        ("secrets", "secrets:app", "Keep credentials that tools get only as they run."),
         ("policy", "policy:app", "Check, try and test Cedar policies."),
         ("trust", "trust:trust", "Sign this project's agents, tools, policies and contracts."),
         ("schemapin", "schemapin:app", "Pin and verify MCP servers' entries in a config file."),
@@ -89,4 +91,9 @@ def run(arguments: list[str]) -> int:
 
 
 def main() -> None:
-    sys.exit(run(sys.argv[1:]))
+    # Importing makes many objects and next to no garbage.
+    gc.set_threshold(100_000)
+    status = run(sys.argv[1:])
+    # Nor is it worth searching them once more on the way out.
+    gc.freeze()
+    sys.exit(status)
