@@ -81,7 +81,7 @@ def test_http_refusals_and_statuses(shop, server):
 
     assert "private network" in run("/").envelope["error"]
     shop.grant(server.address)
-    assert "no secret called absent" in run("/", "headers.A = '{_secret:absent}'").envelope["error"]
+    assert "remit secrets set absent" in run("/", "headers.A = '{_secret:absent}'").envelope["error"]
     assert (run("/", "headers.A = '{a}'").status, server.seen) == ("denied", [])
     assert (run("/status/302").envelope["http_status"], len(server.seen)) == (302, 1)
     assert [run("/status/404", "success_status = [404]").status, run("/", "error_status = [200]").status] == [
