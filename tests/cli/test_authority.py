@@ -88,7 +88,7 @@ def test_a_contract_is_drafted_from_a_schema(user, wrap):
 def test_a_projects_own_files_count_only_while_they_are_as_trusted(protected):
     user = protected
     write(user, ".remit/contracts/mail.toml", CONTRACT)
-    assert (user.ask("", **MAIL)[0], user.json("status")["untrusted"]) == ("ask", ["contracts/mail.toml"])
+    assert (user.ask("", **MAIL)[0], user.json("status")["untrusted"]) == ("ask", [".remit/contracts/mail.toml"])
     user.remit("trust", "--yes")
     assert user.ask("", **MAIL)[0] == "silent"
     write(user, ".remit/contracts/mail.toml", CONTRACT.replace("steering", "# steering"))

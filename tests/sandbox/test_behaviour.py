@@ -113,7 +113,12 @@ def test_at_a_terminal_it_has_one_of_its_own(anyone):
         b"",
     )
     os.close(theirs)
-    for awaited, typed in ((b"ready", b"abc\r"), (b"got abc 31 97", b"\x03"), (b"interrupted", b"")):
+    for awaited, typed in (
+        (b"ready", b"\x1a"),
+        (b"ready", b"abc\r"),
+        (b"got abc 31 97", b"\x03"),
+        (b"interrupted", b""),
+    ):
         while awaited not in seen:
             seen += os.read(ours, 4096)
         time.sleep(0.2)

@@ -144,3 +144,8 @@ def test_a_version_managers_clone_is_shown_and_other_repositories_on_the_path_ar
     person.write("../.pyenv/shims/snake", "#!/bin/sh\nexec ~/.pyenv/versions/3/bin/snake").chmod(0o755)
     person.environment["PATH"] += f":{person.home}/.pyenv/shims:{person.home}/work/bin"
     assert person.run("snake; ls ~/work").stdout == "hiss\nbin\n"
+
+
+def test_a_privileged_port_can_be_granted(person):
+    result = person.run("echo ran", "--allow", "localhost:80")
+    assert (result.stdout, result.stderr) == ("ran\n", "")

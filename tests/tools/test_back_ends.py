@@ -198,7 +198,7 @@ def test_a_server_made_with_the_official_sdk(shop, contained):
 
 def with_shell(shop, limits="", more=""):
     table = f"""[session]
-    startup_command = "env PS1=ready: sh -i +m"
+    startup_command = "env PS1=ready: sh -i"
     ready_pattern = "^ready:$"
     {limits}
     [session.commands]

@@ -25,6 +25,6 @@ def judge_confinement(hosts: Sequence[str], address: str, effects: Iterable[Effe
         if not is_named:
             reason = f"The sandbox was not granted this host on port {port}"
             denials.append(
-                Decision(Verdict.DENY, "sandbox.host", reason, "The user can pass --allow.", (effect,), firm=True)
+                Decision(Verdict.DENY, "sandbox.host", reason, "Ask the user to grant it.", (effect,), firm=True)
             )
     return denials

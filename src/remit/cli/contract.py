@@ -84,7 +84,11 @@ def list_contracts(*, json: Json = False) -> None:
         )
     elif known.contracts:
         rows = (
-            [name, known.origins[name], ", ".join([*each.effects, *dict.fromkeys(each.arguments.values())])]
+            [
+                name,
+                known.origins[name],
+                ", ".join(dict.fromkeys([*each.effects, *each.arguments.values(), *each.fixed.values()])),
+            ]
             for name, each in sorted(known.contracts.items())
         )
         terminal.table(rows, ["TOOL", "FROM", "DOES"])

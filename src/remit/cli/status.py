@@ -83,7 +83,8 @@ def _read_state(home: Home, report: _Status) -> None:
         report.pending, report.uncertain = (
             len(gate.holds.in_states([each])) for each in (State.PENDING, State.UNCERTAIN)
         )
-    report.untrusted = projects.untrusted(authority, report.project, projects.own_files(report.project))
+    changed = projects.untrusted(authority, report.project, projects.own_files(report.project))
+    report.untrusted = [os.path.normpath(f".remit/{name}") for name in changed]
 
 
 def _show(report: _Status) -> None:
@@ -122,7 +123,9 @@ def _show(report: _Status) -> None:
         waiting = f"{report.pending} pending, {report.uncertain} uncertain; see `remit approvals list`"
         rows.append(["Inbox", (waiting, "bold yellow")])
     if report.untrusted:
-        rows.append(["Project", (f"changed in .remit: {', '.join(report.untrusted)}; see `remit trust`", "yellow")])
+        rows.append(
+            ["Project", (f"not signed as they stand: {', '.join(report.untrusted)}; see `remit trust`", "yellow")]
+        )
     pid = report.service_pid
     rows.append(["Service", f"running, process {pid}" if pid else "not running; a hook starts it when needed"])
     terminal.table([*rows, ["Ledger", terminal.counted(report.receipts, "receipt")], ["State", report.home]])

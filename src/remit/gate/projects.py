@@ -13,7 +13,8 @@ from remit.core import limits
 from remit.core.calls import digest_of
 from remit.core.errors import RemitError
 from remit.core.files import read_bytes, read_text, stamp
-from remit.effects.contracts import Contract, manifest_contracts, named_files, parse_contracts
+from remit.effects.contracts import Contract, parse_contracts
+from remit.effects.manifests import manifest_contracts, named_files
 from remit.provenance.addresses import AddressBook, parse_address_book
 
 GRANT = "grant.toml"

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import remit
 from remit.core import limits
 from remit.core.errors import RemitError
 from remit.mcp import messages
@@ -60,16 +59,9 @@ async def call_once(
         elif message.is_request:
             upstream.send(messages.failure(message.id, messages.METHOD_NOT_FOUND, "a tool's call answers no requests"))
 
-    upstream, meta = Upstream(server, partial(_Pipes, descriptors, log), 0, on_message, lambda _: None), {}
+    upstream = Upstream(server, partial(_Pipes, descriptors, log), 0, on_message, lambda _: None)
     try:
-        about = {"name": "remit", "version": remit.__version__}
-        greeting = await upstream.ask(
-            "initialize", {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": about}
-        )
-        if "result" in greeting.body:
-            upstream.send(Message.of({"method": "notifications/initialized"}))
-        else:
-            meta = {messages.VERSION_KEY: "2026-07-28", messages.META_PREFIX + "clientCapabilities": {}}
+        meta = await upstream.greet()
         definitions = [each for each in await upstream.list_tools(meta) if name_of(each) == tool]
         if not definitions:
             raise RemitError(f"The server {server} has no tool {tool}")

@@ -8,7 +8,6 @@ from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
 
-import remit
 from remit.core.errors import UsageError
 from remit.mcp import headers, messages
 from remit.mcp.child import Child
@@ -67,13 +66,7 @@ async def _list_tools(name: str, opener: Opener) -> list[Any]:
 
     upstream = Upstream(name, opener, _SECONDS_TO_LIST, decline, lambda _: None)
     try:
-        client = {"name": "remit", "version": remit.__version__}
-        hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client}
-        if "result" not in (await upstream.ask("initialize", hello)).body:
-            envelope = {messages.VERSION_KEY: "2026-07-28", messages.META_PREFIX + "clientCapabilities": {}}
-            return await upstream.list_tools(envelope)
-        upstream.send(Message.of({"method": "notifications/initialized"}))
-        return await upstream.list_tools({})
+        return await upstream.list_tools(await upstream.greet())
     finally:
         await upstream.close()
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+import remit
 from remit.core import limits
 from remit.core.errors import RemitError
 from remit.core.redaction import recordable
@@ -95,6 +96,15 @@ class Upstream:
         if (await answer).is_remits:
             raise NoAnswerError(answer.result().error["message"].removeprefix("remit: "))
         return answer.result()
+
+    async def greet(self) -> dict[str, Any]:
+        """Begin as remit's own client. Return the `_meta` for each request, which a server with no handshake needs."""
+        client = {"name": "remit", "version": remit.__version__}
+        hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client}
+        if "result" not in (await self.ask("initialize", hello)).body:
+            return {messages.VERSION_KEY: "2026-07-28", messages.META_PREFIX + "clientCapabilities": {}}
+        self.send(Message.of({"method": "notifications/initialized"}))
+        return {}
 
     async def list_tools(self, meta: dict[str, Any]) -> list[Any]:
         """A server that answers with an error of its own has no tools to show."""

@@ -58,7 +58,9 @@ class Gated:
             return f"remit refused this connection. {why(answer.decision)}"
 
         forwarded = {int(found[1]) for host in hosts if (found := _LOOPBACK.fullmatch(host))}
-        return Network(refusal, tuple(sorted(forwarded - set(published))), tuple(published))
+        # Nothing inside may listen on a privileged port, so those are reached only through the proxy.
+        opened = (port for port in sorted(forwarded) if 1024 <= port < 65536 and port not in published)
+        return Network(refusal, tuple(opened), tuple(published))
 
     @contextlib.contextmanager
     def call(self, tool: str, argv: Sequence[str], tier: str) -> Iterator[list[Outcome]]:

@@ -30,7 +30,7 @@ from remit.service.framing import Listener
 
 _TIDY_SECONDS = 1
 # A command imports these only if it needs them. Here no call should wait for that, or meet an upgraded copy.
-_IMPORTED_LATE = ("remit.effects.keystrokes", "cedarpy", "regex")
+_IMPORTED_LATE = ("remit.effects.keystrokes", "regex")
 _LOCK_SECONDS = 3
 
 log = logging.getLogger(__name__)

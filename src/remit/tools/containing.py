@@ -114,8 +114,7 @@ def _network(gated: Gated, hosts: Callable[[], Sequence[str]], scope: Callable[[
         is_excluded = (current := scope()) is not None and current.excludes(host)
         return gated.network(() if is_excluded else hosts()).refusal(host, port)
 
-    # Nothing inside may listen on a privileged port, so those are reached only through the proxy.
-    return Network(refusal, tuple(port for port in gated.network(hosts()).forwarded if port >= 1024))
+    return Network(refusal, gated.network(hosts()).forwarded)
 
 
 @contextlib.contextmanager

@@ -11,7 +11,7 @@ from remit.core import limits
 from remit.core.calls import Call, freeze
 from remit.core.errors import RemitError
 from remit.core.text import shorten
-from remit.effects.contracts import HOST_TYPES
+from remit.effects.manifests import HOST_TYPES
 from remit.gate.projects import SCOPE
 from remit.tools import arguments, files, templates, web
 from remit.tools.arguments import RefusedValueError

@@ -11,7 +11,8 @@ from remit.core import limits
 from remit.core.calls import digest_of
 from remit.core.errors import RemitError
 from remit.core.files import read_text
-from remit.effects.contracts import Contract, manifest_contracts
+from remit.effects.contracts import Contract
+from remit.effects.manifests import manifest_contracts
 from remit.effects.repository import find_project
 from remit.gate import projects
 from remit.tools import validation

@@ -14,7 +14,7 @@ from remit.core.calls import freeze
 from remit.core.decisions import unjudged
 from remit.core.errors import RemitError
 from remit.core.files import read_bytes
-from remit.effects.contracts import named_files
+from remit.effects.manifests import named_files
 from remit.gate import projects
 from remit.gate.gate import Gate
 from remit.gate.holds import State

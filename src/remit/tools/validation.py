@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from remit.core import limits
 from remit.core.errors import RemitError
-from remit.effects.contracts import HOST_TYPES, TEXT_TYPES
+from remit.effects.manifests import HOST_TYPES, TEXT_TYPES
 from remit.mcp.headers import TOKEN
 from remit.tools import arguments, templates
 from remit.tools.manifest import NAME, NAME_RULE, Argument, Http, Limited, Manifest, ProjectType, Reader

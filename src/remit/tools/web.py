@@ -13,7 +13,7 @@ from urllib.parse import quote, quote_plus, urlsplit
 
 from remit.core import limits
 from remit.core.errors import RemitError
-from remit.effects.contracts import HOST_TYPES
+from remit.effects.manifests import HOST_TYPES
 from remit.effects.network import Endpoint
 from remit.tools import arguments
 from remit.tools.arguments import UNQUOTED_TYPES, RefusedValueError

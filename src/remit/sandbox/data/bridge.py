@@ -77,6 +77,15 @@ def publish(port: int) -> None:
             outside.close()
 
 
+def take_foreground() -> None:
+    """A shell hands the terminal back to the group that it started in, which must be one that it can see."""
+    signal.signal(signal.SIGTTOU, signal.SIG_IGN)
+    with contextlib.suppress(OSError):
+        os.setpgid(0, 0)
+        os.tcsetpgrp(0, os.getpid())
+    signal.signal(signal.SIGTTOU, signal.SIG_DFL)
+
+
 def supervise(proxy: str, forwarded: str, published: str, *command: str) -> int:
     listeners = []
     for port in filter(None, [proxy, *forwarded.split(",")]):
@@ -87,6 +96,8 @@ def supervise(proxy: str, forwarded: str, published: str, *command: str) -> int:
     keys = (signal.SIGINT, signal.SIGQUIT)
     child = os.fork()
     if child == 0:
+        if os.isatty(0) and os.isatty(1):
+            take_foreground()
         for number in (*keys, signal.SIGPIPE):
             signal.signal(number, signal.SIG_DFL)
         try:
@@ -102,8 +113,13 @@ def supervise(proxy: str, forwarded: str, published: str, *command: str) -> int:
         in_background(publish, int(port))
     while True:
         # In a container this is the first process, to which orphans fall.
-        pid, status = os.wait()
-        if pid == child:
+        pid, status = os.waitpid(-1, os.WUNTRACED)
+        if pid == child and os.WIFSTOPPED(status):
+            # After Ctrl-Z there is no shell here to bring it back.
+            with contextlib.suppress(OSError):
+                os.kill(child, signal.SIGCONT)
+                os.killpg(child, signal.SIGCONT)
+        elif pid == child:
             return 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
 
 
