@@ -137,4 +137,5 @@ def test_a_secret_is_handed_over_with_a_receipt_and_masked_in_the_output(anyone)
     ledger = anyone.outside("remit audit export")
     assert (ledger.count('"secret-used"'), ledger.count("correct-horse")) == (1, 0)
     assert anyone.run("touch ran", "--secret", "missing").returncode == 1
+    assert anyone.run("touch ran", "--secret", "=api-key").returncode == 2
     assert not (anyone.project / "ran").exists()

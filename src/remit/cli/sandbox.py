@@ -197,7 +197,9 @@ def _secrets(
 
     names = {}
     for variable, equals, name in (each.partition("=") for each in wanted):
-        names[variable if equals else folded(checked_name(variable))] = name or variable
+        if equals and not variable.isidentifier():
+            raise UsageError(f"{variable!r} is not the name of a variable", "Write --secret VARIABLE=NAME.")
+        names[variable if equals else folded(checked_name(variable))] = name if equals else variable
     handed = hand_over(gate, gated.caller, list(names.values()), tool=tool, decision=gated.decision)
     with handed.masking(out) as masked_out, handed.masking(errors) as masked_errors:
         yield {variable: handed.values[name] for variable, name in names.items()}, (masked_out, masked_errors)

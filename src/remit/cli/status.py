@@ -84,7 +84,7 @@ def _read_state(home: Home, report: _Status) -> None:
             len(gate.holds.in_states([each])) for each in (State.PENDING, State.UNCERTAIN)
         )
     changed = projects.untrusted(authority, report.project, projects.own_files(report.project))
-    report.untrusted = [os.path.normpath(f".remit/{name}") for name in changed]
+    report.untrusted = list(map(projects.from_project, changed))
 
 
 def _show(report: _Status) -> None:

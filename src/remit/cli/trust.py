@@ -53,4 +53,4 @@ def _checked_files(folder: str) -> dict[str, str]:
 
 
 def _path(folder: str, name: str) -> str:
-    return os.path.normpath(os.path.join(folder, ".remit", name))
+    return os.path.join(folder, projects.from_project(name))

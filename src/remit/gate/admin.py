@@ -144,7 +144,8 @@ class Admin:
             files=digests,
             replaces=earlier.id if earlier else None,
         )
-        records = [self._add(trust, _event("trust", f"Trusted {', '.join(digests) or 'no files'} in {change.project}"))]
+        names = ", ".join(map(projects.from_project, digests)) or "no files"
+        records = [self._add(trust, _event("trust", f"Trusted {names} in {change.project}"))]
         grant = self._gate.authority.current().grant_of_scope(None, change.project)
         if (terms := change.files.get(projects.GRANT)) and not (grant and grant.terms == terms):
             records.append(self._issue(Issue(terms, projects.GRANT, project=change.project), now))

@@ -55,6 +55,11 @@ def own_files(project: str) -> dict[str, str]:
     return files | {BESIDE + name: text for name, text in _agent_files(Path(project)).items()}
 
 
+def from_project(name: str) -> str:
+    """Return the path from the project of a file that a Trust names."""
+    return os.path.normpath(f".remit/{name}")
+
+
 def manifest_paths(project: Path) -> list[Path]:
     paths = (project / "tools").glob("[!.]*")
     return sorted(path for path in paths if path.name.lower().endswith(MANIFEST))
