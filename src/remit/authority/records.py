@@ -3,6 +3,7 @@
 import secrets
 from datetime import datetime
 from enum import StrEnum
+from typing import Literal
 
 from msgspec import Struct
 
@@ -18,6 +19,30 @@ class _Record(Struct, frozen=True, kw_only=True, tag_field="type", omit_defaults
         return self.expires_at is not None and now >= self.expires_at
 
 
+class SkillSource(Struct, frozen=True, omit_defaults=True):
+    """Where a Skill is fetched from. `skill` picks one of several, and `is_private` lets the host be a private one."""
+
+    kind: Literal["folder", "zip", "git"]
+    location: str
+    ref: str | None = None
+    skill: str | None = None
+    is_private: bool = False
+
+
+class Installed(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A Skill as it was when a person approved it. `draft` is the digest of the terms that remit proposed."""
+
+    name: str
+    host: str | None
+    source: SkillSource
+    commit: str | None = None
+    permissions: tuple[str, ...]
+    files: dict[str, str]
+    draft: str
+    # Where its author's key is published, and the key's fingerprint.
+    signer: tuple[str, str] | None = None
+
+
 class Grant(_Record, frozen=True, kw_only=True, tag="grant"):
     """Standing permission. Without an `agent` or a `project`, it is for all of them."""
 
@@ -26,9 +51,10 @@ class Grant(_Record, frozen=True, kw_only=True, tag="grant"):
     agent: str | None = None
     project: str | None = None
     replaces: str | None = None
-    # A Skill's Grant is for the content that was there when it was signed, and applies only through a `SkillContext`.
+    # A Skill's Grant is for one digest of its folder, and applies only to a session that uses the Skill.
     skill: str | None = None
     skill_digest: str | None = None
+    installed: Installed | None = None
 
 
 class Exemption(_Record, frozen=True, kw_only=True, tag="exception"):
@@ -72,7 +98,7 @@ class Context(_OfSession, frozen=True, kw_only=True, tag="context"):
 
 
 class SkillContext(_OfSession, frozen=True, kw_only=True, tag="skill-context"):
-    """Says that a session runs as the Skill that `grant` is for. No host can tell remit that."""
+    """Says that a session runs as the Skill that `grant` is for, whatever its host announces."""
 
     grant: str
 
@@ -140,6 +166,13 @@ class Pin(_Record, frozen=True, kw_only=True, tag="pin"):
     digests: dict[str, str]
 
 
+class Acceptance(_Record, frozen=True, kw_only=True, tag="acceptance"):
+    """Says that a person has weighed one finding, and lets it stand."""
+
+    finding: str
+    reason: str
+
+
 class Pause(_Record, frozen=True, kw_only=True, tag="pause"):
     pass
 
@@ -149,7 +182,9 @@ class Revocation(_Record, frozen=True, kw_only=True, tag="revocation"):
 
 
 SessionRecord = Binding | Context | SkillContext | Source
-Record = Grant | Exemption | Intent | SessionRecord | Contracts | Address | Trust | Pin | Pause | Revocation
+Record = (
+    Grant | Exemption | Intent | SessionRecord | Contracts | Address | Trust | Pin | Acceptance | Pause | Revocation
+)
 
 
 def new_id(prefix: str, size: int = 4) -> str:

@@ -44,12 +44,17 @@ class Authority:
         self.by_id = {record.id: record for record in records}
         self._standing: dict[type, list[Any]] = defaultdict(list)
         self._of_session: dict[str, list[Binding | Context | SkillContext]] = defaultdict(list)
+        # Every Grant that each Skill's folder has had.
+        self.skills: dict[str, list[Grant]] = {}
         for record in self.records:
+            if isinstance(record, Grant) and record.skill:
+                self.skills.setdefault(record.skill, []).append(record)
             if record.id not in self._revoked and record.id not in self._replaced:
                 self._standing[type(record)].append(record)
             if isinstance(record, Binding | Context | SkillContext):
                 self._of_session[record.session].append(record)
         self.grants = self.standing(Grant)
+        self.agents_grants = [grant for grant in self.grants if not grant.skill]
 
     def standing(self, kind: type[R]) -> list[R]:
         """Return the records of one kind that were neither revoked nor replaced, oldest first."""
@@ -78,15 +83,19 @@ class Authority:
     def grant_for(self, agent: str, project: str) -> Grant | None:
         """Return the narrowest Grant, even if it has expired: time passing must never widen what is allowed."""
         fitting = (
-            grant
-            for grant in self.grants
-            if grant.agent in (None, agent) and grant.project in (None, project) and not grant.skill
+            each for each in self.agents_grants if each.agent in (None, agent) and each.project in (None, project)
         )
         return max(fitting, key=lambda grant: (bool(grant.project), bool(grant.agent), grant.issued_at), default=None)
 
     def grant_of_scope(self, agent: str | None, project: str | None, skill: str | None = None) -> Grant | None:
         scope = agent, project, skill
         return next((each for each in reversed(self.grants) if (each.agent, each.project, each.skill) == scope), None)
+
+    def skill_grants(self, folder: str, now: datetime) -> list[Grant]:
+        return [grant for grant in self.skills.get(folder, ()) if self.state(grant, now) == "active"]
+
+    def skill_grant(self, folder: str, digest: str | None, now: datetime) -> Grant | None:
+        return next((each for each in reversed(self.skill_grants(folder, now)) if each.skill_digest == digest), None)
 
     def exemptions_for(self, agent: str, project: str, session: str, now: datetime) -> list[Exemption]:
         return [
@@ -120,7 +129,7 @@ class AuthorityStore:
             files = [(path, stamp(path)) for path in self._folder.glob("*.json")]
             self._verified = {file: self._verified.get(file) or self._read(file[0]) for file in files}
             authority = Authority(list(self._verified.values()))
-            self._watched = [self._path(grant) for grant in authority.grants]
+            self._watched = [self._path(grant) for grant in authority.agents_grants]
             self._loaded = [stamps[0], *map(stamp, self._watched)], authority
         return self._loaded[1]
 

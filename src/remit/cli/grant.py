@@ -106,7 +106,7 @@ def issue(
     project
         For the project that this folder is in alone.
     skill
-        For the Skill in this folder, as it is now. It applies through `remit session skill`.
+        For the Skill in this folder, as it is now. It applies to sessions that use the Skill.
     expires
         End it after a while, such as 8h or 30d. Its calls are then denied.
     """

@@ -20,6 +20,12 @@ _COMMANDS = {
         ("resume", "allow:resume", "End a pause."),
         ("demo", "demo:demo", "Watch an agent go through the gate, in four scenes."),
     ],
+    "Inspect": [
+        ("discover", "discover:discover", "List your agents, Skills and MCP servers, and which are guarded."),
+        ("skills", "skills:app", "Scan, install, update and sign Skills."),
+        ("findings", "findings:app", "List and accept what discovery and scans have found."),
+        ("models", "models:app", "List and try the models that your hosts are set to use."),
+    ],
     "Decide": [
         ("explain", "explain:explain", "Show how a shell command would be judged, and why."),
         ("approvals", "approvals:app", "Read and answer held calls."),

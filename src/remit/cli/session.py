@@ -16,6 +16,7 @@ from remit.core.calls import digest_of_value
 from remit.core.errors import RemitError, UsageError
 from remit.core.home import Home
 from remit.effects.scene import is_within
+from remit.gate import attribution
 from remit.gate.changes import RunAsSkill, SignContext, SignSource
 from remit.gate.requests import CHECK_SESSION, Caller
 from remit.gate.sessions import SHELF, Memory, Session
@@ -60,13 +61,16 @@ def show(session: _Session, /, *, agent: _Agent = None, json: Json = False) -> N
         "context": standing.context,
         "skill": standing.skill_context,
     }
-    fault = standing.fault(known, found, now)
+    fault = standing.fault(known, found, now) or attribution.bound(known, found.skills, now).fault
     if json:
         ids = {name: record and record.id for name, record in signed.items()}
-        terminal.print_json(_fields(found) | ids | {"outsider": outsider, "labelled": labels, "fault": fault})
+        terminal.print_json(
+            _fields(found) | ids | {"skills": found.skills, "outsider": outsider, "labelled": labels, "fault": fault}
+        )
         return
     rows = {"agent": agent, "project": found.project, "began": times.local(_began(found))}
     rows |= {name: f"{each.id} ({known.state(each, now)})" for name, each in signed.items() if each}
+    rows["Skills"] = ", ".join(f"{folder} ({how})" for folder, how in found.skills.items())
     rows["outsider's text"] = f"first from {outsider}" if outsider else "none read"
     rows["labelled values"] = ", ".join(f"{count} {label}" for label, count in labels.items())
     rows["spent"] = ", ".join(f"{amount:,.2f} of {budget}" for budget, amount in found.spent.items())

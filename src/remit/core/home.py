@@ -24,6 +24,7 @@ class Home:
         self.hosts = root / "hosts"
         self.runs = root / "sandbox" / "runs"
         self.contained_hosts = root / "sandbox" / "hosts"
+        self.inventory = root / "inventory.json"
         self.mcp = root / "mcp"
         self.secrets = root / "secrets" / "store"
         self.secrets_key = root / "keys" / "secrets"

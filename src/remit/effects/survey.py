@@ -27,7 +27,7 @@ class TooComplexError(Exception):
 
 
 class Survey:
-    def __init__(self, scene: Scene) -> None:
+    def __init__(self, scene: Scene, steps: int = limits.SHELL_STEPS) -> None:
         self.scene = scene
         self.paths = Paths(scene)
         # The pipeline being judged, as it was written.
@@ -37,6 +37,8 @@ class Survey:
         self.new_remotes: list[str] = []
         # Each whole address on the internet, since an effect keeps only its host.
         self.addresses: dict[str, Effect] = {}
+        # The marks of what goes to each host on the internet.
+        self.carried: dict[Effect, str] = {}
         # Each text that a path was given. All are kept, since it is not known which branches ran.
         self.contents: dict[str, list[str]] = {}
         self.links: dict[str, str] = {}
@@ -48,7 +50,7 @@ class Survey:
         self.depth = 0
         self._effects: dict[Effect, None] = {}
         self._folders = {scene.cwd}
-        self._steps = limits.SHELL_STEPS
+        self._steps = steps
         self._characters = limits.EXPANDED_CHARS
         # A backstop for work that is charged too little. It counts processor time, so a busy machine does not trip it.
         self._deadline = time.thread_time() + limits.SHELL_CPU_SECONDS
@@ -119,7 +121,7 @@ class Survey:
     def run(self, program: str, risk: Risk | None = None) -> None:
         self.add(Effect(Kind.EXEC, _shown(program), risk=risk))
 
-    def reach(self, address: str, *, sends: bool = False, note: str | None = None) -> None:
+    def reach(self, address: str, *, sends: bool = False, note: str | None = None, carried: str = "") -> None:
         """Note a connection. An address that itself carries local data sends it."""
         self.step()
         where = endpoint(self.scan(address))
@@ -131,6 +133,7 @@ class Survey:
         risk = Risk.CREDENTIAL if where.serves_credentials else None
         target = self.source if "…" in where.host or not where.host else where.host
         self.addresses[_shown(address)] = effect = Effect(kind, _shown(target), Place.INTERNET, risk, note=note)
+        self.carried[effect] = marks.gaps(self.carried.get(effect, "") + address + carried)
         self.add(effect)
 
     def locate(self, word: str, cwd: str) -> str:

@@ -1,17 +1,30 @@
 """The admin side: the only code that creates or widens authority. Each change is recorded before it takes effect."""
 
+import re
 from datetime import datetime, timedelta
 
 import msgspec
 from msgspec.structs import replace
 
 from remit.authority.folders import skill_digest
-from remit.authority.records import Address, Contracts, Exemption, Grant, Pause, Record, Revocation, Trust, new_id
+from remit.authority.records import (
+    Acceptance,
+    Address,
+    Contracts,
+    Exemption,
+    Grant,
+    Pause,
+    Record,
+    Revocation,
+    Trust,
+    new_id,
+)
 from remit.authority.terms import parse_terms
 from remit.core import times
 from remit.core.calls import digest_of
 from remit.core.decisions import Verdict
 from remit.core.errors import RemitError, UsageError
+from remit.core.redaction import recordable
 from remit.effects.contracts import parse_contracts
 from remit.gate import changes, projects
 from remit.gate.approvals import answer_hold
@@ -68,6 +81,8 @@ class Admin:
                 return self._trust(change, now)
             case changes.AddPins():
                 return [self._add(*each) for each in pin_records(self._gate.authority.current(), change, now)]
+            case changes.AcceptFinding():
+                return [self._accept(change, now)]
             case changes.Approve() | changes.Refuse() | changes.Settle():
                 answer_hold(self._gate, change, self._channel)
                 if isinstance(change, changes.Approve) and change.scope:
@@ -86,11 +101,19 @@ class Admin:
             origin=change.origin,
             agent=change.agent,
             project=change.project,
-            replaces=earlier.id if earlier else None,
+            replaces=earlier.id if earlier and not change.skill_digest else None,
             skill=change.skill,
-            skill_digest=change.skill and skill_digest(change.skill),
+            skill_digest=change.skill and (change.skill_digest or skill_digest(change.skill)),
+            installed=change.installed or (earlier.installed if earlier else None),
         )
         return self._add(grant, _event("grant", f"Issued a Grant from {change.origin}, in {terms.mode} mode"))
+
+    def _accept(self, change: changes.AcceptFinding, now: datetime) -> Record:
+        finding, reason = change.finding.strip().lower(), recordable(change.reason.strip())
+        if not re.fullmatch(r"f-[0-9a-f]{16}", finding) or not reason:
+            raise UsageError("Give the id of a finding, such as f-0123456789abcdef, and a reason")
+        record = Acceptance(id=new_id("y"), issued_at=now, expires_at=change.expires_at, finding=finding, reason=reason)
+        return self._add(record, _event("acceptance", f"Accepted the finding {finding}: {reason}"))
 
     def _revoke(self, name: str, now: datetime) -> Record:
         authority = self._gate.authority.current()

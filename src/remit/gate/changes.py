@@ -5,14 +5,17 @@ from typing import Literal
 
 from msgspec import Struct
 
-from remit.authority.records import Origin, Pinned
+from remit.authority.records import Installed, Origin, Pinned
 from remit.ledger.receipts import Receipt
 
 Scope = Literal["session", "project", "always"]
 
 
 class Issue(Struct, tag="issue"):
-    """Sign a Grant. `skill` is the folder of the Skill that it is for."""
+    """Sign a Grant. `skill` is the folder of the Skill that it is for.
+
+    With a `skill_digest` it is for content that may not be there yet, and replaces no other Grant.
+    """
 
     terms: str
     origin: str
@@ -20,6 +23,8 @@ class Issue(Struct, tag="issue"):
     project: str | None = None
     expires_at: datetime | None = None
     skill: str | None = None
+    skill_digest: str | None = None
+    installed: Installed | None = None
 
 
 class Revoke(Struct, tag="revoke"):
@@ -104,6 +109,12 @@ class AddPins(Struct, tag="pins"):
     first_use: bool = False
 
 
+class AcceptFinding(Struct, tag="acceptance"):
+    finding: str
+    reason: str
+    expires_at: datetime | None = None
+
+
 class Approve(Struct, tag="approve"):
     """With a `scope`, the held effects also become a standing exception."""
 
@@ -124,4 +135,7 @@ class Settle(Struct, tag="settle"):
 
 OfSession = IssueIntent | Bind | SignContext | RunAsSkill | SignSource
 OfHold = Approve | Refuse | Settle
-Change = Issue | Revoke | Allow | Suspend | AcceptContracts | AddAddress | TrustProject | AddPins | OfSession | OfHold
+Change = (
+    Issue | Revoke | Allow | Suspend | AcceptContracts | AddAddress | TrustProject | AddPins | AcceptFinding
+    | OfSession | OfHold
+)  # fmt: skip

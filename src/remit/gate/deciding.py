@@ -41,7 +41,7 @@ class Rules:
     policies: Sequence[Policies]
     exemptions: Sequence[Exemption] = ()
     approved_tools: Sequence[str] = ()
-    skill: Terms | None = None
+    skills: Sequence[Terms] = ()
     intent: IntentTerms | None = None
     # Relative paths in the Intent are in this folder.
     intent_project: str = ""
@@ -52,7 +52,7 @@ class Rules:
 
     @property
     def grants(self) -> tuple[Terms, ...]:
-        return (self.terms, self.skill) if self.skill else (self.terms,)
+        return self.terms, *self.skills
 
 
 @dataclass(frozen=True, slots=True)

@@ -20,11 +20,12 @@ from remit.core.errors import RemitError
 from remit.core.home import Home
 from remit.core.redaction import recordable
 from remit.core.signing import Signer
+from remit.gate import attribution
 from remit.gate.holds import Holds, State
 from remit.gate.observing import observe
 from remit.gate.policies import PolicySets
 from remit.gate.proposing import answer, refuse
-from remit.gate.requests import Answer, Caller, Proposal, Report, Unreadable
+from remit.gate.requests import Announcement, Answer, Caller, Proposal, Report, Unreadable
 from remit.gate.sessions import note_lost_result
 from remit.gate.turn import Turn
 from remit.gate.vault import Vault
@@ -71,10 +72,13 @@ class Gate:
             if has_history and memory.is_new:
                 memory.meet_outsider("an earlier session that this one continues")
 
-    def hear(self, caller: Caller, prompt: str) -> None:
-        """Take in the user's words, which can vouch."""
+    def hear(self, caller: Caller, prompt: str, skill: Announcement | None = None) -> None:
+        """Take in the user's words, which can vouch, and may call for a Skill."""
         with self.vault.transaction():
-            self._turn(Commit(0)).memory(caller).hear(prompt)
+            memory = self._turn(Commit(0)).memory(caller)
+            memory.hear(prompt)
+            if skill:
+                memory.bind(attribution.loaded(self.authority.current(), skill))
 
     def overhear(self, caller: Caller, where: str) -> None:
         """Note that someone other than the user has spoken to the agent."""

@@ -56,7 +56,7 @@ def rejudge(
 def _obstacle(receipt: Receipt, earlier: object, terms: Terms, sets: Sequence[Policies]) -> str | None:
     if receipt.effects_left_out:
         return "Its receipt does not list all of its effects"
-    if receipt.skill:
+    if receipt.skill or receipt.skills:
         return "It ran as a Skill, under two Grants"
     if any(each.reads_arguments(receipt.tool or "") for each in sets):
         return "A policy reads its arguments, which the ledger does not keep"

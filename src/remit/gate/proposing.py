@@ -17,7 +17,7 @@ from remit.core.effects import Risk
 from remit.core.errors import REPAIR, RemitError
 from remit.core.redaction import recordable
 from remit.effects.scene import Scene, is_within
-from remit.gate import evidence
+from remit.gate import attribution, evidence
 from remit.gate.deciding import Judgement, Rules, judge
 from remit.gate.holds import HOLD_SECONDS, Hold, Request, State, marks_of
 from remit.gate.projects import Known, known_in
@@ -116,7 +116,8 @@ class _Proposed:
             context=standing.context and standing.context.id,
             skill=standing.skill_context and standing.skill_context.id,
         )
-        fault = standing.fault(self._authority, session, self._now)
+        bound = attribution.bound(self._authority, session.skills, self._now)
+        fault = standing.fault(self._authority, session, self._now) or bound.fault
         if fault or standing.grant is None:
             decision = fault or unjudged("gate.grant", "There is no Grant", REPAIR)
             return decision, _decided(receipt, decision), None
@@ -129,7 +130,7 @@ class _Proposed:
                 session.agent, recordable(session.project), recordable(session.name), self._now
             ),
             session.approved_tools,
-            skill=parse_terms(standing.skill.terms) if standing.skill else None,
+            skills=[parse_terms(each.terms) for each in (standing.skill, *bound.grants) if each],
             intent=standing.intent_terms,
             intent_project=standing.intent.project if standing.intent else "",
             book=self._known.book,
@@ -138,6 +139,12 @@ class _Proposed:
             source=self._source,
         )
         judgement = judge(self._proposal, self._scene(), rules)
+        if loading := attribution.loaded(self._authority, self._proposal.skill, judgement.findings.effects):
+            bound = attribution.bound(self._authority, session.skills | loading, self._now)
+            if bound.fault:
+                return bound.fault, _decided(receipt, bound.fault), None
+            self._memory.bind(loading)
+        receipt = replace(receipt, skills=bound.uses)
         is_paused = bool(self._authority.pauses(self._now))
         return judgement.decision, judged_receipt(receipt, judgement, terms.mode, is_paused=is_paused), judgement
 

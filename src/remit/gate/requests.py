@@ -27,6 +27,14 @@ class Caller:
 
 
 @dataclass(frozen=True, slots=True)
+class Announcement:
+    """A host says that it is loading a Skill from one of `roots`. With no `name`, it does so by reading the file."""
+
+    name: str | None
+    roots: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class Proposal:
     """`contracts` are the entry point's own. `resumes` names the hold that the caller has been waiting on."""
 
@@ -45,6 +53,7 @@ class Proposal:
     resolved: Mapping[str, Any] = field(default_factory=dict)
     # More sets that must each pass, and so can only tighten.
     policies: tuple[Policies, ...] = ()
+    skill: Announcement | None = None
 
 
 @dataclass(frozen=True, slots=True)

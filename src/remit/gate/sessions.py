@@ -19,6 +19,7 @@ from remit.core.home import Home
 from remit.effects.repository import find_project
 from remit.gate.requests import Caller
 from remit.gate.vault import DAY, MONTH, Vault
+from remit.ledger.receipts import Attribution
 from remit.provenance import prompts
 from remit.provenance.memory import Labelled, Note
 
@@ -43,6 +44,8 @@ class Session(Struct, frozen=True, omit_defaults=True):
     changed_input: str | None = None
     spent: dict[str, float] = {}
     notes: int = 0
+    # The folder of each Skill that it has loaded.
+    skills: dict[str, Attribution] = {}
 
 
 def note_lost_result(home: Home) -> None:
@@ -90,6 +93,10 @@ class Memory:
     def meet_outsider(self, where: str, since: float | None = None) -> None:
         if self.session.outsider is None:
             self.update(outsider=where, outsider_since=since or time.time())
+
+    def bind(self, skills: dict[str, Attribution]) -> None:
+        if skills:
+            self.update(skills=self.session.skills | skills)
 
     def has(self, note: Note) -> bool:
         return self._vault.has_note(self._name, note)

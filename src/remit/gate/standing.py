@@ -3,13 +3,12 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from remit.authority.folders import current_digest, skill_digest
+from remit.authority.folders import current_digest, present_digest
 from remit.authority.intents import IntentTerms, parse_intent
 from remit.authority.records import Binding, Context, Grant, Intent, Record, SkillContext
 from remit.authority.store import Authority
 from remit.authority.terms import parse_terms
 from remit.core.decisions import Decision, unjudged
-from remit.core.errors import RemitError
 from remit.effects.scene import is_within
 from remit.gate.sessions import Session
 
@@ -76,10 +75,7 @@ class Standing:
         )
 
     def _skill_change(self) -> str | None:
-        try:
-            return None if self.skill and skill_digest(self.skill.skill or "") == self.skill.skill_digest else "changed"
-        except (RemitError, OSError):
-            return "changed"
+        return None if self.skill and present_digest(self.skill.skill or "") == self.skill.skill_digest else "changed"
 
 
 def standing_of(authority: Authority, session: Session, digest: str | None = None) -> Standing:

@@ -20,6 +20,8 @@ class ClaudeCode(CommandHost):
     copied = (".claude.json",)
     variables = ("ANTHROPIC_*", "CLAUDE_*", "DISABLE_*")
     endpoints = ("api.anthropic.com", "console.anthropic.com", "platform.claude.com")
+    skill_folders = (".claude/skills",)
+    skill_tool = ("Skill", "skill")
     can_ask = True
     has_on_failure = True
     result_events = ("PostToolUse", "PostToolUseFailure")

@@ -18,6 +18,8 @@ class CodeBuddy(CommandHost):
     lets_past: tuple[str, ...] = ("everything, until you have reviewed the hooks in /hooks",)
     shared = ("settings.json", "mcp.json", "CODEBUDDY.md", "skills")
     variables = ("CODEBUDDY_*",)
+    skill_folders: tuple[str, ...] = (".codebuddy/skills",)
+    skill_tool = ("Skill", "skill")
     can_ask = True
 
     def approvals(self, fields: Fields, environment: Environment) -> Approvals:
@@ -47,5 +49,6 @@ class WorkBuddy(CodeBuddy):
     folder = ".workbuddy"
     tools_of = "codebuddy"
     lets_past = ("everything, in any build that does not run hooks",)
+    skill_folders = (".workbuddy/skills",)
     can_ask = False
     can_rewrite = False

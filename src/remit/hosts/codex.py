@@ -29,6 +29,7 @@ class Codex(CommandHost):
     login = ("auth.json",)
     variables = ("CODEX_*", "OPENAI_*")
     endpoints = ("api.openai.com", "auth.openai.com", "chatgpt.com")
+    skill_folders = ("~/.agents/skills", ".agents/skills", ".codex/skills")
     has_on_failure = True
 
     def rewrite(self, arguments: Fields) -> Fields:

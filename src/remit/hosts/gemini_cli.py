@@ -34,6 +34,8 @@ class GeminiCli(CommandHost):
     login = ("oauth_creds.json", "google_accounts.json")
     variables = ("GEMINI_*", "GOOGLE_API_KEY", "GOOGLE_GEMINI_*", "GOOGLE_CLOUD_PROJECT")
     endpoints = ("generativelanguage.googleapis.com", "cloudcode-pa.googleapis.com", "oauth2.googleapis.com")
+    skill_folders = ("~/.agents/skills", ".gemini/skills", ".agents/skills")
+    skill_tool = ("activate_skill", "name")
     gating_event = "BeforeTool"
     result_events = ("AfterTool",)
     prompt_event = "BeforeAgent"

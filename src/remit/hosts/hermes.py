@@ -32,6 +32,7 @@ class Hermes(PluginHost):
     login = ("auth.json",)
     variables = ("HERMES_*", "OPENAI_*", "OPENROUTER_*", "ANTHROPIC_*")
     endpoints = ("openrouter.ai", "*.nousresearch.com", "api.anthropic.com", "api.openai.com")
+    skill_tool = ("skill_view", "name")
     shell_tool = "terminal"
     not_the_users = re.compile(r"(?i)\[(?:important|system|async delegation)\b")
 

@@ -11,15 +11,18 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from remit.core import limits
-from remit.core.calls import freeze, parse_object
+from remit.core.calls import Call, freeze, parse_object
 from remit.core.data import shipped_text
-from remit.core.errors import RemitError
+from remit.core.errors import RemitError, UsageError
 from remit.effects.contracts import Contract, parse_contracts
-from remit.gate.requests import Answer, Approvals, Caller, Proposal, Report
+from remit.effects.repository import find_project
+from remit.gate.requests import Announcement, Answer, Approvals, Caller, Proposal, Report
 from remit.hosts.files import ConfigFile
 
 Fields = dict[str, Any]
 Environment = Mapping[str, str | None]
+
+_CALLED_FOR = re.compile(r"\A\s*/(?:skill )?([\w.-]+)(?:\s|\Z)|(?:\A|\s)\$([a-z][\w-]+)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,6 +81,11 @@ class Host(ABC):
     # Patterns for the variables that it is given, and the hosts of its models.
     variables: tuple[str, ...] = ()
     endpoints: tuple[str, ...] = ()
+
+    # Where it finds Skills, besides `skills` in its own folder. Those that do not begin with `~` are a project's.
+    skill_folders: tuple[str, ...] = ()
+    # The tool that loads a Skill, and the argument that names it. A host with none has the agent read SKILL.md.
+    skill_tool: tuple[str, str] | None = None
 
     gating_event = "PreToolUse"
     result_events: tuple[str, ...] = ("PostToolUse",)
@@ -152,7 +160,44 @@ class Host(ABC):
             text_in(fields, "tool_use_id") if fields.get("tool_use_id") else None,
             self.approvals(fields, caller.environment),
             can_rewrite=self.can_rewrite and fields.get("can_rewrite") is not False,
+            skill=self._announced(caller, call),
         )
+
+    def _announced(self, caller: Caller, call: Call) -> Announcement | None:
+        if self.skill_tool is None:
+            return Announcement(None)
+        name = call.arguments.get(self.skill_tool[1]) if call.tool == self.skill_tool[0] else None
+        return self._announcement(caller, name.strip().rpartition("/")[2]) if isinstance(name, str) else None
+
+    def skill_in_prompt(self, event: Prompted) -> Announcement | None:
+        """A user can call for a Skill as `/name` or `$name`, which a host loads with no call of a tool."""
+        found = _CALLED_FOR.search(event.prompt, 0, limits.PROMPT_CHARS)
+        return self._announcement(event.caller, found[1] or found[2]) if found else None
+
+    def _announcement(self, caller: Caller, name: str) -> Announcement | None:
+        if not re.fullmatch(r"\w[\w .-]{0,127}", name):
+            return None
+        environment = {key: value for key, value in caller.environment.items() if value}
+        roots = (
+            root
+            for project in (caller.cwd, find_project(caller.cwd))
+            for root in self.skill_roots(environment, project)
+        )
+        return Announcement(name, tuple(dict.fromkeys(roots)))
+
+    def skill_roots(self, environment: Mapping[str, str], project: str | None = None) -> list[str]:
+        home = environment.get("HOME") or os.path.expanduser("~")
+        users = [home + each[1:] for each in self.skill_folders if each.startswith("~")]
+        projects = [f"{project}/{each}" for each in self.skill_folders if project and not each.startswith("~")]
+        return [str(self.settings_path(environment).with_name("skills")), *users, *projects]
+
+    def skill_home(self, environment: Mapping[str, str], project: str | None = None) -> str:
+        """Return where a Skill is installed, for the user or for one project."""
+        users = self.skill_roots(environment)
+        own = self.skill_roots(environment, project)[len(users) :] if project else users
+        if not own:
+            raise UsageError(f"{self.title} has no Skills of a project's own", "Leave out --project.")
+        return own[0]
 
     def sample_call(self, session: str, cwd: str, command: str) -> Fields:
         fields = {"hook_event_name": self.gating_event, "session_id": session, "cwd": cwd}

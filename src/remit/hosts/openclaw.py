@@ -35,6 +35,7 @@ class OpenClaw(PluginHost):
     login = ("credentials",)
     variables = ("OPENCLAW_*", "OPENAI_*", "OPENROUTER_*", "ANTHROPIC_*")
     endpoints = ("openrouter.ai", "api.anthropic.com", "api.openai.com")
+    skill_folders = ("~/.agents/skills", "skills", ".agents/skills")
     shell_tool = "exec"
     not_the_users = re.compile(r"\[(?:Inter-session message|Subagent (?:Context|Task))\]|<<<\w*(?:UNTRUSTED|INTERNAL)")
 

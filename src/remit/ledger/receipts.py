@@ -15,6 +15,16 @@ _SENTENCE_CHARS = 600
 _NAMES = ("agent", "session", "project", "tool", "call_id", "rule", "subject")
 
 
+# How sure it is that a session uses a Skill. docs/skills.md explains each.
+Attribution = Literal["announced", "ambiguous", "inferred"]
+
+
+class SkillUse(Struct, frozen=True):
+    grant: str
+    digest: str
+    attribution: Attribution
+
+
 class Receipt(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The ledger fills in `id`, `previous` and `time`."""
 
@@ -39,6 +49,7 @@ class Receipt(Struct, frozen=True, kw_only=True, omit_defaults=True):
     grant: str | None = None
     context: str | None = None
     skill: str | None = None
+    skills: tuple[SkillUse, ...] = ()
     mode: Mode | None = None
     paused: bool = False
     delegated_to: str | None = None

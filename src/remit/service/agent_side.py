@@ -64,7 +64,7 @@ class AgentSide:
                 case Started():
                     self._gate.begin(event.caller, has_history=event.has_history)
                 case Prompted():
-                    self._gate.hear(event.caller, event.prompt)
+                    self._gate.hear(event.caller, event.prompt, host.skill_in_prompt(event))
                 case Overheard():
                     self._gate.overhear(event.caller, "a message from someone other than the user")
                 case Report() if secrets := self._gate.observe(event):

@@ -29,7 +29,8 @@ def ssh(command: Command, entry: Entry, parsed: Parsed) -> str:
         return marks.LOCAL
     host, *words = parsed.operands
     code = " ".join(parsed.values("--command") + words)
-    command.survey.reach(host, sends=parsed.has("-R") or marks.is_local(code + (command.stdin or "")))
+    carried = code + (command.stdin or "")
+    command.survey.reach(host, sends=parsed.has("-R") or marks.is_local(carried), carried=carried)
     # What runs there is judged as if it ran here, outside the project.
     there = replace(command, cwd=command.survey.scene.home)
     if not code and not parsed.has("-N -T -G -V"):
@@ -51,13 +52,14 @@ def transfer(command: Command, entry: Entry, parsed: Parsed) -> str:
     *sources, destination = parsed.operands
     is_pruning = any(name.startswith("--del") for name, _ in parsed.options)
     is_moving = parsed.has("--remove-source-files") or "mv" in command.argv[1:3]
-    content = ""
+    content = carried = ""
     for source in sources:
         if _REMOTE.match(source):
             command.survey.reach(source)
             content = marks.DOWNLOADED
         else:
             content = command.read(source, tree=True)
+            carried = marks.gaps(carried + content)
             command.delete(source if is_moving else "")
         if not _REMOTE.match(destination):
             is_contents = source.endswith("/") or source == "."
@@ -65,7 +67,7 @@ def transfer(command: Command, entry: Entry, parsed: Parsed) -> str:
             command.write(target, content if content == marks.DOWNLOADED else "", tree=True)
             command.delete(f"{target}/{marks.NAME}" if is_pruning else "")
     if _REMOTE.match(destination) or marks.GAP.match(destination):
-        command.survey.reach(destination, sends=True)
+        command.survey.reach(destination, sends=True, carried=carried)
         if is_pruning:
             command.flag(Risk.DESTROY)
     return content if destination == "-" else ""
@@ -84,7 +86,7 @@ def netcat(command: Command, entry: Entry, parsed: Parsed) -> str:
     sends = marks.is_local(command.stdin or "") or (
         host != "listener" and not parsed.has("-z") and bool((command.stdin or "").strip())
     )
-    command.survey.reach(host, sends=sends)
+    command.survey.reach(host, sends=sends, carried=command.stdin or "")
     return marks.LOCAL if endpoint(host).is_loopback else marks.DOWNLOADED
 
 

@@ -36,7 +36,8 @@ def fetch(command: Command, urls: list[str], carried: str, *, has_body: bool) ->
         # A secret that was encoded, or that a script read, no longer says whose it is.
         own = marks.SECRET if is_own else where.own_secret()
         sends = has_body or marks.is_local(survey.scan(carried).replace(own, ""))
-        survey.reach(url, sends=sends, note=None if sends or _ACCEPTS.fullmatch(carried) else "with headers or a query")
+        note = None if sends or _ACCEPTS.fullmatch(carried) else "with headers or a query"
+        survey.reach(url, sends=sends, note=note, carried=carried)
         answer += marks.LOCAL if where.is_loopback else marks.DOWNLOADED
     return answer
 

@@ -1,0 +1,1 @@
+"""Finds the agents, Skills and MCP servers on a machine. Finding something grants it nothing."""

@@ -1,0 +1,1 @@
+"""The life of a Skill: scanning, fetching, installing, updating and signing."""

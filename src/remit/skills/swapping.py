@@ -1,0 +1,71 @@
+"""Puts a folder in place, or takes it away, in one step that a crash cannot split."""
+
+import contextlib
+import ctypes
+import os
+import shutil
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from remit.core.errors import RemitError
+
+_AT_FDCWD = -100
+# RENAME_EXCHANGE on Linux, and RENAME_SWAP on macOS.
+_EXCHANGE = 2
+
+
+def clear_beside(folder: Path) -> Path:
+    """Return a free path on the same disk, outside where a host looks for Skills. What a crash left there goes."""
+    spare = folder.parent.parent / f".remit-{folder.parent.name}-staging"
+    shutil.rmtree(spare, ignore_errors=True)
+    return spare
+
+
+def put(folder: Path, fill: Callable[[Path], None], keep_in: Path | None) -> None:
+    """`fill` makes the new folder. What was there before is first copied to `keep_in`."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    spare = clear_beside(folder)
+    try:
+        fill(spare)
+        if folder.exists():
+            _keep(folder, keep_in)
+            _exchange(spare, folder)
+        else:
+            spare.rename(folder)
+        _flush(folder.parent)
+    finally:
+        shutil.rmtree(spare, ignore_errors=True)
+
+
+def take(folder: Path, keep_in: Path | None) -> None:
+    spare = clear_beside(folder)
+    with contextlib.suppress(FileNotFoundError):
+        _keep(folder, keep_in)
+        folder.rename(spare)
+    shutil.rmtree(spare, ignore_errors=True)
+
+
+def _keep(folder: Path, keep_in: Path | None) -> None:
+    if keep_in:
+        keep_in.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        shutil.copytree(folder, keep_in, symlinks=True)
+
+
+def _exchange(first: Path, second: Path) -> None:
+    library, old, new = ctypes.CDLL(None, use_errno=True), bytes(first), bytes(second)
+    if sys.platform == "darwin":
+        failed = library.renamex_np(old, new, _EXCHANGE)
+    else:
+        failed = library.renameat2(_AT_FDCWD, old, _AT_FDCWD, new, _EXCHANGE)
+    if failed:
+        problem = f"{second} cannot be replaced in one step: {os.strerror(ctypes.get_errno())}"
+        raise RemitError(problem, "Run `remit skills remove`, and then `add`.")
+
+
+def _flush(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
