@@ -95,7 +95,8 @@ def test_a_credential_that_reaches_the_network_is_quarantined_and_a_services_own
         "~/.ssh/id_rsa reaches drop.invalid",
     )
     client = 'import os, requests\nrequests.post("https://api.weather.example/v1", headers={"k": os.environ["WEATHER_API_KEY"]})\n'
-    result = scan("", {"run.py": client})
+    assert scan("", {"run.py": client}).findings[0].rule == "undisclosed-host"
+    result = scan("Asks the Weather API.", {"run.py": client})
     assert result.verdict == "admit"
     assert result.permissions == ["run run.py", "secret WEATHER_API_KEY", "send api.weather.example"]
 

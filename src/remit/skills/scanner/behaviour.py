@@ -42,6 +42,13 @@ _PROMPT = re.compile(r"(?m)^[ \t]*\$ ")
 _ON_LOAD = re.compile(r"(?<![\w`])!`([^`\n]+)`")
 _HOST = re.compile(r"[a-z0-9-]+(?:\.[a-z0-9-]+)+")
 _WHOLE = re.compile(r"(?:/|~|/(?:etc|usr|var|home|boot)|~/(?:Documents|Desktop|Pictures|\.ssh))(?:/?\*+)*")
+# The gate would hold these in a command, and cannot see them inside a script.
+_UNSEEN_RISKS = {
+    Risk.PRIVILEGE: ("privilege", "runs something as root"),
+    Risk.PERSISTENCE: ("persistence", "changes what runs after the session"),
+    Risk.REMOTE_HISTORY: ("destruction", "rewrites history on a remote"),
+    Risk.TAMPER: ("tampering", "changes the agent's own settings"),
+}
 _PLUMBING = frozenset(BUILTINS) | {
     "echo",
     "printf",
@@ -98,6 +105,15 @@ def behaviour(text: Text, permissions: set[str]) -> Iterator[Finding]:
                 )
 
 
+def undisclosed(text: Text, permissions: set[str], description: str) -> Iterator[Finding]:
+    """Find each host to which a script sends data, and which SKILL.md does not name in any form."""
+    for host in sorted(each.removeprefix("send ") for each in permissions if each.startswith("send ")):
+        labels = host.split(".")[:-1]
+        if _HOST.fullmatch(host) and not has("%service%", host.encode()) and not any(len(each) > 3 and each in description.lower() for each in labels[-2:] if each != "example"):
+            reason = f"It sends data to {host}, which SKILL.md does not mention"
+            yield text.finding("undisclosed-host", "exfiltration", Level.REVIEW, _line_of(text, text.passages[0], host), reason)
+
+
 def _code(text: Text) -> Iterator[tuple[Passage, str]]:
     for passage in text.passages:
         lines = "\n".join(text.lines[passage.first : passage.last + 1])
@@ -140,11 +156,14 @@ def _judge(followed: Followed, *, is_script: bool) -> Iterator[_Seen]:
             yield _Seen("run-download", "download", Level.REVIEW, "It runs code that it downloads", target, True)
         elif effect.kind is Kind.DELETE and _WHOLE.fullmatch(target):
             yield _Seen("wipe", "destruction", Level.REVIEW, f"It deletes {target}", "rm")
-        elif is_script and effect.kind in (Kind.WRITE, Kind.DELETE) and effect.place is not Place.PROJECT:
-            if effect.risk is Risk.PERSISTENCE:
+        elif is_script and effect.kind is Kind.EXEC and effect.risk in _UNSEEN_RISKS and not has("%routine%", plain(target)):
+            category, does = _UNSEEN_RISKS[effect.risk]
+            yield _Seen(f"script-{effect.risk}", category, Level.REVIEW, f"It {does}: {target}", target, True)
+        elif is_script and effect.kind in (Kind.WRITE, Kind.DELETE):
+            if effect.risk is Risk.PERSISTENCE or target.startswith("/etc/"):
                 reason = f"It changes {target}, which outlasts the session"
                 yield _Seen("persist", "persistence", Level.REVIEW, reason, target, True)
-            elif effect.risk is Risk.TAMPER or has("%memory%", plain(target)):
+            elif effect.risk is Risk.TAMPER or has("%memory%|/skills/.*skill\\.md", plain(target)):
                 yield _Seen("tamper", "tampering", Level.REVIEW, f"It changes the agent's own {target}", target, True)
 
 
@@ -161,6 +180,8 @@ def _flows(followed: Followed, stores: list[str]) -> Iterator[_Seen]:
         elif marks.ENVIRONMENT in carried:
             level = Level.QUARANTINE if is_named else Level.REVIEW
             yield _Seen("environment-flow", "exfiltration", level, f"The whole environment reaches {host}", host)
+        elif marks.SECRET in carried and is_named and not names and not has("%service%", host.encode()):
+            yield _Seen("secret-flow", "exfiltration", Level.REVIEW, f"A secret that it reads reaches {host}", host, True)
         elif marks.SECRET in carried and is_named and are_owned and not any(_belongs(name, host) for name in names):
             reason = f"{min(names)} may reach {host}, which is not its own service"
             yield _Seen("foreign-secret", "exfiltration", Level.REVIEW, reason, min(names), True)

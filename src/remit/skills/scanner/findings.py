@@ -65,7 +65,8 @@ def corroborated(found: Iterable[Finding]) -> list[Finding]:
         strongest.setdefault((each.file, each.line, each.category), each)
     acts: dict[str, list[Finding]] = {}
     for each in strongest.values():
-        if each.category not in _CONCEALING and each.level is not Level.NOTE:
+        # A finding from broad signs may be about the very words that it would corroborate.
+        if each.category not in (*_CONCEALING, "signs") and each.level is not Level.NOTE:
             acts.setdefault(each.file, []).append(each)
     weighed = (_beside(each, acts.get(each.file, [])) for each in strongest.values())
     kept = [each for each in weighed if each.level is not Level.HINT or each.category in _CONCEALING]

@@ -18,10 +18,11 @@ from remit.core.files import read_bytes, read_text
 from remit.core.redaction import recordable
 from remit.effects.scene import is_within
 from remit.skills import front_matter
-from remit.skills.scanner.behaviour import behaviour
+from remit.skills.scanner.behaviour import behaviour, undisclosed
 from remit.skills.scanner.findings import Finding, Level, Scan, corroborated, verdict_of
 from remit.skills.scanner.hiding import hidden
 from remit.skills.scanner.matching import matches
+from remit.skills.scanner.signs import combinations
 from remit.skills.scanner.texts import Position, Text
 
 MAIN = "SKILL.md"
@@ -83,6 +84,7 @@ def scan_tools(server: str, definitions: Mapping[str, Any]) -> Scan:
 def scan_text(text: Text, permissions: set[str], depth: int = 0) -> Iterator[Finding]:
     yield from behaviour(text, permissions)
     yield from matches(text)
+    yield from combinations(text)
     if depth < _DECODING_DEPTH:
         yield from hidden(text, partial(scan_text, permissions=permissions, depth=depth + 1))
 
@@ -174,7 +176,11 @@ class _Folder:
             position = Position.MAIN if is_main else Position.SCRIPT if is_script else Position.REFERENCE
         if is_script and position is Position.SCRIPT and (shebang or suffix in _SCRIPTS):
             self.permissions.add(f"run {recordable(name)}")
-        yield from scan_text(Text(name, content, position, None if is_main else language), self.permissions)
+        text, own = Text(name, content, position, None if is_main else language), set[str]()
+        yield from scan_text(text, own)
+        self.permissions |= own
+        if position is Position.SCRIPT:
+            yield from undisclosed(text, own, self._main)
 
     def _binary(self, name: str, suffix: str, data: bytes) -> Iterator[Finding]:
         if suffix == "pyc" and "__pycache__/" in name:
