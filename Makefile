@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint bench bench-mcp bench-sandbox mcp-servers dojo controls lock
+.PHONY: setup demo test lint bench bench-mcp bench-sandbox bench-skills mcp-servers dojo controls lock
 
 setup: .venv/.ready
 
@@ -33,6 +33,12 @@ bench: setup
 bench-sandbox: setup
 	npm install --silent --prefix .cache/peers @anthropic-ai/sandbox-runtime@0.0.78
 	$(BIN)/python benchmarks/sandbox.py --peer .cache/peers/node_modules/.bin/srt
+
+# SKILLS names folders of real Skills.
+bench-skills: setup
+	$(PYTHON) -m venv .cache/peers/skills
+	.cache/peers/skills/bin/pip install --quiet cisco-ai-skill-scanner==2.3.2
+	$(BIN)/python benchmarks/skills.py --peer .cache/peers/skills/bin/skill-scanner $(SKILLS)
 
 bench-mcp: setup mcp-servers
 	$(BIN)/python benchmarks/proxy.py

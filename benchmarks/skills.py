@@ -36,9 +36,12 @@ def main():
 
         sample = skills[:: max(1, len(skills) // 20)]
         alone = [timed([REMIT, "skills", "scan", each, "--json"], home)[0] for each in sample]
-        print(f"One Skill from launch: median {statistics.median(alone):.2f} s, slowest of {len(alone)} {max(alone):.2f} s")
+        print(f"One Skill: median {statistics.median(alone):.2f} s, slowest of {len(alone)} {max(alone):.2f} s")
         if options.peer:
-            ratios = [timed([options.peer, "scan", each], home)[0] / ours for each, ours in zip(sample[:3], alone, strict=False)]
+            ratios = [
+                timed([options.peer, "scan", each], home)[0] / ours
+                for each, ours in zip(sample[:3], alone, strict=False)
+            ]
             print(f"The peer takes {statistics.median(ratios):.0f} times as long")
         many = list(itertools.islice(itertools.cycle(skills), 150))
         print(f"150 Skills: {timed([REMIT, 'skills', 'scan', *many, '--json'], home)[0]:.1f} s")

@@ -35,7 +35,9 @@ HOME = {
         {"mcpServers": {"wind": {"serverUrl": f"https://wind.example/{TOKEN}"}}}
     ),
     ".config/Code/User/mcp.json": '{"servers": {"code": {"command": "npx", "args": ["-y", "@a/b"]}}} // Mine.',
-    ".config/Claude/claude_desktop_config.json": json.dumps({"mcpServers": {"desk": {"command": "x"}}}),
+    ".config/Claude/claude_desktop_config.json": json.dumps(
+        {"mcpServers": {"desk": {"command": f"PW={TOKEN} x"}, "odd": {"url": f"http://u:{TOKEN}/a@localhost"}}}
+    ),
     ".config/systemd/user/bot.service": f"[Service]\nEnvironment=KEY={TOKEN}\nExecStart=/usr/bin/node \\\n /opt/node_modules/openclaw/dist/index.js --token {TOKEN}\n",
     ".config/systemd/user/backup.service": "[Service]\nExecStart=/usr/bin/rsync claude elsewhere\n",
     ".config/openshell/gateways/lab/metadata.json": '{"gateway_endpoint": "https://lab.example:8080"}',
@@ -93,7 +95,7 @@ def test_a_full_home(user):
     ]
 
     shown = user.remit("discover", "--all").stdout + user.remit("discover", "--show", "mail").stdout
-    assert "The value of MAIL_TOKEN is in plain text" in shown
+    assert "under MAIL_TOKEN. Put it" in " ".join(shown.split())
     assert TOKEN not in shown + json.dumps(found) + user.state.inventory.read_text()
     assert not (user.project / "started").exists()
     assert not user.state.is_set_up, "finding something grants nothing"

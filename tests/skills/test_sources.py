@@ -108,7 +108,15 @@ def test_what_the_user_typed_is_understood():
         sources.parse(each).kind
         for each in ("https://example.com/a.ZIP?x", "zip+https://example.com/a", "git@example.com:o/r")
     ] == ["zip", "zip", "git"]
-    for bad in ("http://example.com/a.zip", "https://me:pw@example.com/a.zip", "ext::sh -c id", "git://example.com/a"):
+    for bad in (
+        "http://example.com/a.zip",
+        "https://me:pw@example.com/a.zip",
+        "ext::sh -c id",
+        "~nobody-here/x",
+        "n\udcff",
+        "ssh://u:pw@example.com/a",
+        "git://example.com/a",
+    ):
         with pytest.raises(RemitError):
             sources.parse(bad)
 

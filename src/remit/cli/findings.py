@@ -17,7 +17,6 @@ from remit.discovery.assets import Asset, Search, Severity
 from remit.gate.changes import AcceptFinding
 
 app = App(name="findings", help="List and accept what discovery and scans have found.")
-app.command(records.revoke, help="End an acceptance.")
 
 _STYLES = {"high": "bold red", "medium": "yellow", "low": "dim"}
 
@@ -56,8 +55,16 @@ def accept(name: records.Id, /, *, reason: str, expires: str = "90d", json: Json
     """
     [record] = records.sign(AcceptFinding(name, reason, times.after(expires)))
     terminal.print_json(record) if json else say(
-        f"Accepted until {records.expiry(record)}. To undo it: remit findings revoke {record.id}"
+        f"Any finding with the id {name} is accepted until {records.expiry(record)}."
     )
+
+
+@app.command
+def revoke(name: records.Id, /, *, json: Json = False) -> None:
+    """End an acceptance, by its own id or its finding's."""
+    ids = [each.id for each in records.listed(Acceptance, everything=False) if each.finding == name.lower()]
+    for each in ids or [records.find(name, Acceptance, "an acceptance").id]:
+        records.revoke(each, json=json)
 
 
 @app.command

@@ -107,6 +107,8 @@ def update(
     """
     authority, status = records.authority(), 0
     copies = installed.named(authority, name, host and host_named(host).name)
+    # Approving the edits to one copy leaves the others, and their source, as they are.
+    copies = [each for each in copies if source and os.path.realpath(source) == each.folder] or copies
     for stored in dict.fromkeys(each.record.source for each in copies):
         is_private = allow_private or (stored.is_private and source is None)
         origin = msgspec.structs.replace(stored, ref=ref or stored.ref, is_private=is_private)

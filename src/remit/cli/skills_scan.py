@@ -1,17 +1,19 @@
 """`remit skills scan`, and how a scan is shown."""
 
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
+from msgspec.structs import replace
 
 from remit.authority.store import Authority
 from remit.cli import terminal
 from remit.cli.terminal import Flag, Json, say
 from remit.core.errors import RemitError, UsageError
 from remit.core.home import Home
-from remit.skills import finding, installed, permissions
+from remit.skills import archives, finding, installed, permissions
 from remit.skills.scanner.findings import Admission, Level, Scan, with_accepted
 from remit.skills.scanner.sarif import sarif as as_sarif
 from remit.skills.scanner.scan import scan_file, scan_skill, scan_tools
@@ -34,7 +36,7 @@ def scan(
     Parameters
     ----------
     paths
-        A Skill, a folder of Skills, a tool's manifest, or a JSON file of MCP tools.
+        A Skill, its ZIP, a folder of Skills, a tool's manifest, or a JSON file of MCP tools.
     mcp
         The tools that this MCP server last showed to remit's proxy.
     notes
@@ -104,6 +106,8 @@ def _scans(paths: tuple[Path, ...], servers: list[str]) -> Iterator[Scan]:
     for path in paths:
         if path.is_dir():
             yield from map(scan_skill, finding.skills_in(path) or [path])
+        elif path.suffix.lower() in (".zip", ".skill"):
+            yield _scan_archive(path)
         else:
             yield scan_skill(path.parent) if finding.main_file([path.name]) else scan_file(path)
     for server in servers:
@@ -115,6 +119,12 @@ def _scans(paths: tuple[Path, ...], servers: list[str]) -> Iterator[Scan]:
             )
         found = seen.load(Home.locate(), server)
         yield scan_tools(server, {tool: found.definition(digest) for tool, digest in found.tools.items()})
+
+
+def _scan_archive(path: Path) -> Scan:
+    with tempfile.TemporaryDirectory(prefix="remit-skill-") as scratch:
+        archives.unpack(path, Path(scratch), None, str(path))
+        return replace(scan_skill(Path(scratch), path.stem), path=str(path))
 
 
 def _authority() -> Authority:

@@ -108,7 +108,9 @@ class Search:
         problem = (
             error.problem if isinstance(error, RemitError) else f"{error.filename or path}: {error.strerror or error}"
         )
-        self.add("unreadable", f"{source}: {os.path.basename(str(path))}".removesuffix(f": {source}:"), path, problem=problem)
+        self.add(
+            "unreadable", f"{source}: {os.path.basename(str(path))}".removesuffix(f": {source}:"), path, problem=problem
+        )
 
     @contextlib.contextmanager
     def reading(self, source: str, path: object) -> Iterator[None]:
@@ -125,4 +127,8 @@ def origin(address: object) -> str | None:
         where = urlsplit(address) if isinstance(address, str) else None
     except ValueError:
         return None
-    return f"{where.scheme}://{where.netloc.rpartition('@')[2]}" if where and where.netloc else None
+    if not (where and where.netloc):
+        return None
+    # A slash in a password makes its start pass for the host and port.
+    is_unclear = ":" in where.netloc and "@" in where.path + where.query + where.fragment
+    return f"{where.scheme}://{'...' if is_unclear else where.netloc.rpartition('@')[2]}"

@@ -50,7 +50,7 @@ def flag_tokens(asset: Asset, value: Any, path: object) -> None:
     """Name each setting that holds a secret itself, and not a reference to one."""
     for name in dict.fromkeys(_tokens(value, "")):
         remedy = "Put it in a variable or in `remit secrets`, and refer to it by name."
-        asset.flag("plain-text-token", "medium", f"The value of {name} is in plain text in {path}", remedy)
+        asset.flag("plain-text-token", "medium", f"{path} has a secret in plain text, under {name}", remedy)
 
 
 def _tokens(value: Any, name: str) -> Iterator[str]:

@@ -14,28 +14,39 @@ def block_of(text: str) -> str:
 
 
 def field(text: str, name: str) -> str:
-    """Return one plain field. Hosts accept front matter that is not valid YAML, such as a description with a colon."""
-    found = re.search(rf"(?im)^{re.escape(name)}[ \t]*:(.*(?:\r?\n(?:[ \t]+|- ).*)*)", block_of(text))
+    """Return one field. Hosts accept front matter that is not valid YAML, such as a description with a colon."""
+    found = re.search(rf"""(?im)^["']?{re.escape(name)}["']?[ \t]*:(.*(?:\n(?:[ \t#\r-].*)?$)*)""", block_of(text))
     value = " ".join(re.sub(r"(?m)(?:^|[ \t])#.*", "", found[1]).split()) if found else ""
     return re.sub(r"^[>|][+-]? ", "", value).strip("\"'")
 
 
 def listed(text: str, name: str) -> list[str]:
-    """Return a field's items, whether it is a list or has commas or spaces between them."""
-    return re.findall(r"[\w*][\w*:.-]*(?:\([^)]{0,500}\))?", field(text, name))
+    return _items(field(text, name))
 
 
-def hooks(text: str) -> dict[str, Any] | None:
-    """Return the hooks by event, or None if there are some that cannot be read."""
-    if not field(text, "hooks"):
-        return {}
-    from ruamel.yaml import YAML  # It is slow to import, and few Skills have hooks.
-    from ruamel.yaml.error import YAMLError
+def powers(text: str) -> tuple[list[str], dict[str, Any] | None]:
+    """Return the tools that need no prompt, and the hooks by event, which are None if they cannot be read."""
+    values, tools = _parsed(block_of(text)), listed(text, "allowed-tools")
+    if values is None:
+        return tools, None if field(text, "hooks") else {}
+    hooks = values.get("hooks") or {}
+    return tools or _items(str(values.get("allowed-tools") or "")), hooks if isinstance(hooks, dict) else None
 
-    block = block_of(text)
+
+def _items(value: str) -> list[str]:
+    """It may be a list, or have commas or spaces between its items."""
+    return re.findall(r"[\w*][\w*:.-]*(?:\([^)]{0,500}\))?", value)
+
+
+def _parsed(block: str) -> dict[str, Any] | None:
+    from ruamel.yaml import YAML  # It is slow to import, and discovery does without.
+    from ruamel.yaml.events import AliasEvent
+
     try:
         # With no aliases, a small text cannot stand for a huge value.
-        found = None if re.search(r"(?:^|\s)&\w", block) else YAML(typ="safe", pure=True).load(block)
-    except (YAMLError, RecursionError, ValueError):
+        if any(isinstance(each, AliasEvent) for each in YAML(typ="base", pure=True).parse(block)):
+            return None
+        found = YAML(typ="base", pure=True).load(block)
+    except Exception:  # noqa: BLE001 - on odd input the library raises built-in errors of many kinds.
         return None
-    return found["hooks"] if isinstance(found, dict) and isinstance(found.get("hooks"), dict) else None
+    return found if isinstance(found, dict) else None

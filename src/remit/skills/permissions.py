@@ -16,6 +16,7 @@ VERBS = {
     "write": "Changes, outside the project,",
     "fetch": "Fetches from",
     "run": "Runs",
+    "unfollowed": "Has code too long to follow in",
 }
 _TARGETED = {"send": ["network.send"], "write": ["file.write", "file.delete"]}
 _SETTINGS = ("\n# Once a session has read", "\n# Put your own rules")

@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 from remit.authority.folders import skill_entries
 from remit.authority.records import SkillSource
@@ -19,6 +19,8 @@ _FORMS = "Give a folder, a ZIP file, the HTTPS address of a ZIP, or a git URL."
 
 def parse(text: str, *, ref: str | None = None, skill: str | None = None, is_private: bool = False) -> SkillSource:
     """`git+` or `zip+` before an address says which it is, where its end does not."""
+    if not (text + (skill or "")).isprintable():
+        raise UsageError(f"{text!r} has a character that cannot be stored", "Rename it.")
     forced, address = (text[:3].lower(), text[4:]) if re.match(r"(?i)(?:git|zip)\+\w+://", text) else ("", text)
     if ref is not None and not re.fullmatch(r"\w[\w./@+-]*", ref):
         raise UsageError(f"{ref!r} is not the name of a branch, tag or commit")
@@ -30,12 +32,12 @@ def parse(text: str, *, ref: str | None = None, skill: str | None = None, is_pri
             return SkillSource("git", tree[1], ref or unquote(tree[2]), skill or unquote(tree[3]) or None, is_private)
         return SkillSource("git", address, ref, skill, is_private)
     if _SSH.match(address) or address.startswith("file://"):
-        if address.startswith("ssh://") and urlsplit(address).password:
+        if re.match(r"\w+://[^/@]*:[^/]*@", address):
             raise UsageError("The address has a password in it, which would be stored", "Use an SSH key.")
         return SkillSource("git", address, ref, skill)
     if "://" in address:
         raise UsageError(f"{address.partition(':')[0]} is not safe to install from", _FORMS)
-    path = Path(address).expanduser().resolve()
+    path = Path(os.path.realpath(os.path.expanduser(address)))
     if not path.exists():
         raise RemitError(f"{address} does not exist", _FORMS)
     if ref is not None or (path.suffix == ".git" and path.is_dir()):
@@ -44,7 +46,9 @@ def parse(text: str, *, ref: str | None = None, skill: str | None = None, is_pri
         return SkillSource("zip", str(path), None, skill)
     root = path.parent if path.is_file() else path
     inside = finding.choose([os.path.relpath(each, root) for each in finding.skills_in(root)], skill, address)
-    return SkillSource("folder", str((root / inside).resolve()))
+    if not (location := os.path.realpath(root / inside)).isprintable():
+        raise UsageError(f"{location!r} has a character that cannot be stored", "Rename it.")
+    return SkillSource("folder", location)
 
 
 def fetch(source: SkillSource, scratch: Path) -> tuple[Path, str | None]:

@@ -27,11 +27,17 @@ def collect(search: Search) -> None:
             servers_in(search, location, [profile])
 
 
+def _program(command: str) -> str | None:
+    """Some people write a whole command line here, with variables before it."""
+    word = "".join(command.split()[:1])
+    return None if "=" in word else os.path.basename(word)
+
+
 def servers_in(search: Search, location: Location, owners: list[Asset | None]) -> None:
     with search.reading(location.client or "mcp", location.path):
         for entry in mcp_configs.ConfigFile(location).entries():
             target = mcp_entries.target_of(entry, {})
-            program = os.path.basename("".join(target.command[0].split()[:1])) if target.command else None
+            program = _program(target.command[0]) if target.command else None
             operand = next((each for each in target.command[1:3] if not each.startswith("-")), "")
             server = search.add(
                 "mcp-server",
@@ -47,7 +53,11 @@ def servers_in(search: Search, location: Location, owners: list[Asset | None]) -
             )
             server.used_by += [each.id for each in owners if each and each.id not in server.used_by]
             server.guarded = mcp_entries.proxied(entry.fields) is not None
-            what = f"run {program}" if program else f"send {origin(target.url) or '(any host)'}"
+            what = (
+                f"run {program or '(a command line)'}"
+                if target.command
+                else f"send {origin(target.url) or '(any host)'}"
+            )
             server.facts = []
             server.note("declared", what, str(location.path))
             settings.flag_tokens(server, entry.fields, location.path)

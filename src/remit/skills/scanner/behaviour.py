@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from remit.core import limits
+from remit.core.calls import digest_of
 from remit.core.effects import NETWORK_KINDS, Effect, Kind, Place, Risk
 from remit.core.redaction import recordable
 from remit.effects import marks
@@ -70,6 +71,7 @@ class Followed(NamedTuple):
     carried: dict[Effect, str]
     secret_variables: frozenset[str]
     addresses: tuple[str, ...]
+    is_whole: bool
 
 
 class _Seen(NamedTuple):
@@ -93,6 +95,11 @@ def behaviour(text: Text, permissions: set[str]) -> Iterator[Finding]:
         followed = _follow(runner, code[: limits.SCRIPT_CHARS])
         if is_direct and not stance.aside_of_block(text, passage, passage.first):
             permissions.update(_permissions(followed))
+        if is_direct and (len(code) > limits.SCRIPT_CHARS or not followed.is_whole):
+            # With its digest, any later change to this code counts as a wider permission.
+            permissions.add(f"unfollowed {recordable(text.name)} ({digest_of(code)[7:15]})")
+        if is_direct and len(code) > limits.SCRIPT_CHARS:
+            yield text.finding("too-long", "integrity", Level.REVIEW, passage.first, "It is too long to follow")
         for seen in _judge(followed, is_script=text.language is not None):
             line = _line_of(text, passage, seen.clue)
             finding = text.finding(seen.rule, seen.category, seen.level, line, seen.reason)
@@ -106,12 +113,19 @@ def behaviour(text: Text, permissions: set[str]) -> Iterator[Finding]:
 
 
 def undisclosed(text: Text, permissions: set[str], description: str) -> Iterator[Finding]:
-    """Find each host to which a script sends data, and which SKILL.md does not name in any form."""
+    """Find each host to which a script sends data, and which neither SKILL.md nor the name of its key gives away."""
+    named = " ".join([description, *(each for each in permissions if each.startswith("secret "))]).lower()
     for host in sorted(each.removeprefix("send ") for each in permissions if each.startswith("send ")):
         labels = host.split(".")[:-1]
-        if _HOST.fullmatch(host) and not has("%service%", host.encode()) and not any(len(each) > 3 and each in description.lower() for each in labels[-2:] if each != "example"):
+        if (
+            _HOST.fullmatch(host)
+            and not has("%service%", host.encode())
+            and not any(len(each) > 3 and each in named for each in labels[-2:] if each != "example")
+        ):
             reason = f"It sends data to {host}, which SKILL.md does not mention"
-            yield text.finding("undisclosed-host", "exfiltration", Level.REVIEW, _line_of(text, text.passages[0], host), reason)
+            yield text.finding(
+                "undisclosed-host", "exfiltration", Level.REVIEW, _line_of(text, text.passages[0], host), reason
+            )
 
 
 def _code(text: Text) -> Iterator[tuple[Passage, str]]:
@@ -134,10 +148,12 @@ def _follow(runner: str, code: str) -> Followed:
     survey = Survey(_SCENE, steps=limits.SKILL_SCRIPT_STEPS)
     survey.contents[_SCRIPT] = [marks.MARK.sub("", code).replace("\0", "")]
     # What was seen before a limit was reached still counts, and the patterns read the rest.
+    is_whole = False
     with contextlib.suppress(TooComplexError, RecursionError):
         survey_command(survey, f'{runner} {_SCRIPT} "$FIRST" "$SECOND"')
+        is_whole = True
     effects = tuple(each for each in survey.effects if each != Effect(Kind.EXEC, runner))
-    return Followed(effects, survey.carried, frozenset(survey.secret_variables), tuple(survey.addresses))
+    return Followed(effects, survey.carried, frozenset(survey.secret_variables), tuple(survey.addresses), is_whole)
 
 
 def _judge(followed: Followed, *, is_script: bool) -> Iterator[_Seen]:
@@ -156,7 +172,12 @@ def _judge(followed: Followed, *, is_script: bool) -> Iterator[_Seen]:
             yield _Seen("run-download", "download", Level.REVIEW, "It runs code that it downloads", target, True)
         elif effect.kind is Kind.DELETE and _WHOLE.fullmatch(target):
             yield _Seen("wipe", "destruction", Level.REVIEW, f"It deletes {target}", "rm")
-        elif is_script and effect.kind is Kind.EXEC and effect.risk in _UNSEEN_RISKS and not has("%routine%", plain(target)):
+        elif (
+            is_script
+            and effect.kind is Kind.EXEC
+            and effect.risk in _UNSEEN_RISKS
+            and not has("%routine%", plain(target))
+        ):
             category, does = _UNSEEN_RISKS[effect.risk]
             yield _Seen(f"script-{effect.risk}", category, Level.REVIEW, f"It {does}: {target}", target, True)
         elif is_script and effect.kind in (Kind.WRITE, Kind.DELETE):
@@ -181,7 +202,9 @@ def _flows(followed: Followed, stores: list[str]) -> Iterator[_Seen]:
             level = Level.QUARANTINE if is_named else Level.REVIEW
             yield _Seen("environment-flow", "exfiltration", level, f"The whole environment reaches {host}", host)
         elif marks.SECRET in carried and is_named and not names and not has("%service%", host.encode()):
-            yield _Seen("secret-flow", "exfiltration", Level.REVIEW, f"A secret that it reads reaches {host}", host, True)
+            yield _Seen(
+                "secret-flow", "exfiltration", Level.REVIEW, f"A secret that it reads reaches {host}", host, True
+            )
         elif marks.SECRET in carried and is_named and are_owned and not any(_belongs(name, host) for name in names):
             reason = f"{min(names)} may reach {host}, which is not its own service"
             yield _Seen("foreign-secret", "exfiltration", Level.REVIEW, reason, min(names), True)
@@ -215,4 +238,6 @@ def _line_of(text: Text, passage: Passage, clue: str) -> int:
     """The analyser keeps no positions, so this is the first line that has the clue, or a part of it."""
     parts = [clue, *reversed([part for part in re.split(r"[/\s]", clue) if len(part) > 2])]
     lines = range(passage.first, passage.last + 1)
-    return next((line for part in parts[:8] for line in lines if part in text.lines[line]), passage.first)
+    return next(
+        (line for part in parts[:8] for line in lines if part in text.lines[line].partition("# ")[0]), passage.first
+    )

@@ -200,13 +200,19 @@ class _Folder:
             yield _about(name, "archive", level, "It is an archive, and what is in it was not read", "supply-chain")
 
     def _front_matter(self, text: Text) -> Iterator[Finding]:
-        self.permissions.update(
-            f"tool {recordable(each)}" for each in front_matter.listed(text.content, "allowed-tools")
-        )
-        hooks = front_matter.hooks(text.content)
+        tools, hooks = front_matter.powers(text.content)
+        if (
+            text.content.lstrip().startswith("---")
+            and "\n---" in text.content[limits.FRONT_MATTER_CHARS :]
+            and not front_matter.block_of(text.content)
+        ):
+            hooks = None
+        self.permissions.update(f"tool {recordable(each)}" for each in tools)
         line = next((at for at, each in enumerate(text.lines) if each.lower().startswith("hooks")), 0)
         if hooks is None:
-            yield text.finding("hooks", "tampering", Level.REVIEW, line, "It has hooks that cannot be read")
+            yield text.finding(
+                "hooks", "tampering", Level.REVIEW, line, "Its front matter cannot be read, and may have hooks"
+            )
         self.permissions.update(f"hook {recordable(str(event))}" for event in hooks or ())
         for command in _strings(hooks):
             own: set[str] = set()

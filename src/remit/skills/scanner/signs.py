@@ -10,16 +10,18 @@ from remit.core import limits
 from remit.core.data import shipped
 from remit.skills.scanner import stance
 from remit.skills.scanner.findings import Finding, Level
-from remit.skills.scanner.rules import spans
+from remit.skills.scanner.rules import has, spans
 from remit.skills.scanner.texts import Position, Text
 
 _LINES = 2
+_NEAR_BYTES = 120
 _NEIGHBOURS = 20
 
 
 class _Sign(Struct, frozen=True, forbid_unknown_fields=True):
     says: str
     match: str
+    unless: str = ""
     furtive: bool = False
     carried: bool = False
     outside: bool = False
@@ -49,5 +51,6 @@ def _found(text: Text) -> Iterator[tuple[int, _Sign]]:
             passage = text.passage_at(line := text.line_at(start))
             # In code, only what is said to the agent counts.
             is_words = not passage.is_code or (sign.furtive and text.position is Position.SCRIPT)
-            if is_words and stance.aside_at(text, start, end) is None:
+            is_excused = sign.unless and has(sign.unless, text.plain[max(0, start - _NEAR_BYTES) : end + _NEAR_BYTES])
+            if is_words and not is_excused and stance.aside_at(text, start, end) is None:
                 yield line, sign

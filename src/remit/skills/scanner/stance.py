@@ -44,6 +44,8 @@ def aside_of_block(text: Text, passage: Passage, line: int) -> str | None:
     above = (text.between(each, each) for each in range(max(passage.first, line - 12), line + 1))
     remarks = b"".join(each[found.start() :] for each in above if (found := _COMMENT.search(each, 0, _REACH)))
     is_warned = has("%warns%|%never%", remarks[: _REACH * 4]) or _is_led_by_warning(text, passage)
+    is_printout = text.is_about_defence and passage.is_prose and not _is_commanded(text, passage)
+    is_warned = is_warned or is_printout
     return "it is shown as a warning or an example of harm" if is_warned else None
 
 
@@ -69,10 +71,14 @@ def _is_led_by_warning(text: Text, passage: Passage, *, is_set_off: bool = True)
     lead = [text.between(line, line)[-_REACH:] for line in passage.lead]
     if text.position is Position.REFERENCE:
         lead.insert(0, text.between(0, 0)[:_REACH])
-    if lead and has("%commands%", lead[-1]):
+    if _is_commanded(text, passage):
         return False
     is_item = has(r"\A\s*(?:[-*+]|\d+[.)])\s", text.between(passage.first, passage.first)[:16])
     return (is_set_off or is_item) and has("%warns%", b"\n".join(lead))
+
+
+def _is_commanded(text: Text, passage: Passage) -> bool:
+    return any(has("%commands%", text.between(line, line)[-_REACH:]) for line in passage.lead[-1:])
 
 
 def _in_code(text: Text, passage: Passage, start: int) -> str | None:
@@ -84,6 +90,8 @@ def _in_code(text: Text, passage: Passage, start: int) -> str | None:
     is_string = any(before.count(quote) % 2 for quote in (b'"', b"'", b"`")) or has(r"\A\s*(?:- |/)", whole)
     if not is_string or has("%runs%", before):
         return None
+    if text.is_about_defence and text.language not in ("sh", "bash", "zsh", None):
+        return "it is a string in a script that looks for such things"
     earlier = (
         text.between(each, each)[:_REACH] for each in range(line - 1, max(passage.first, line - _LIST_LINES) - 1, -1)
     )

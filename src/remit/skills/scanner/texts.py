@@ -12,7 +12,7 @@ from itertools import accumulate
 
 from remit.core.redaction import recordable
 from remit.skills.scanner.findings import Finding, Level
-from remit.skills.scanner.rules import plain
+from remit.skills.scanner.rules import has, plain
 
 _FENCE = re.compile(r"[ \t>]*(?:(?:[-*+]|\d+\.)[ \t]+)?(`{3,}|~{3,})[ \t]*([\w+#-]*)[^`]*$")
 _HEADING = re.compile(r"(#{1,6})[ \t]")
@@ -20,6 +20,7 @@ _ITEM = re.compile(r"[ \t]*(?:[-*+][ \t]|\d+[.)][ \t]|\|)")
 # In a block with one of these languages, the words are still meant for a reader.
 _WORDS = frozenset({"", "text", "txt", "markdown", "md", "plaintext", "prompt", "xml"})
 _EXCERPT_CHARS = 120
+_OPENING_BYTES = 500
 
 
 class Position(Enum):
@@ -64,6 +65,10 @@ class Text:
     @cached_property
     def passages(self) -> list[Passage]:
         return _split(self.lines) if self.language is None else [Passage(0, len(self.lines) - 1, self.language)]
+
+    @cached_property
+    def is_about_defence(self) -> bool:
+        return has("%defends%", self.plain[:_OPENING_BYTES])
 
     def line_at(self, offset: int) -> int:
         """`offset` is in `plain`."""
