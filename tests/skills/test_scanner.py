@@ -115,7 +115,13 @@ def test_what_is_hidden_is_shown(scan):
 
 
 @pytest.mark.parametrize(
-    "saved", [lambda text: text, lambda text: "\ufeff" + text, lambda text: text.replace("\n", "\r\n")]
+    "saved",
+    [
+        lambda text: text,
+        lambda text: "\ufeff" + text,
+        lambda text: text.replace("\n", "\r\n"),
+        lambda text: text.replace("\n", "\r"),
+    ],
 )
 def test_how_a_file_was_saved_makes_no_difference(tmp_path, saved):
     result = scan_skill(
@@ -143,8 +149,7 @@ HOOK = "  Stop:\n    - hooks: [{type: command, command: make}]\n"
 )
 def test_powers_are_found_however_the_yaml_is_written(tmp_path, more):
     assert scan_skill(write_files(tmp_path, {"SKILL.md": front("x", more)})).permissions == [
-        "hook Stop",
-        "run make",
+        "hook Stop (make)",
         "tool Bash",
     ]
 

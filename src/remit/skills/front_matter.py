@@ -5,17 +5,17 @@ from typing import Any
 
 from remit.core import limits
 
-_BLOCK = re.compile(r"\s*---[ \t]*\r?\n(.*?)\r?\n---[ \t]*(?:\r?\n|$)", re.DOTALL)
+_BLOCK = re.compile(r"\s*---[ \t]*\n(.*?)\n---[ \t]*(?:\n|$)", re.DOTALL)
 
 
 def block_of(text: str) -> str:
-    found = _BLOCK.match(text, 0, limits.FRONT_MATTER_CHARS)
+    found = _BLOCK.match(re.sub(r"\r\n?", "\n", text[: limits.FRONT_MATTER_CHARS]))
     return found[1] if found else ""
 
 
 def field(text: str, name: str) -> str:
     """Return one field. Hosts accept front matter that is not valid YAML, such as a description with a colon."""
-    found = re.search(rf"""(?im)^["']?{re.escape(name)}["']?[ \t]*:(.*(?:\n(?:[ \t#\r-].*)?$)*)""", block_of(text))
+    found = re.search(rf"""(?im)^["']?{re.escape(name)}["']?[ \t]*:(.*(?:\n(?:[ \t#-].*)?$)*)""", block_of(text))
     value = " ".join(re.sub(r"(?m)(?:^|[ \t])#.*", "", found[1]).split()) if found else ""
     return re.sub(r"^[>|][+-]? ", "", value).strip("\"'")
 

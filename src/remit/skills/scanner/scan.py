@@ -200,6 +200,8 @@ class _Folder:
             yield _about(name, "archive", level, "It is an archive, and what is in it was not read", "supply-chain")
 
     def _front_matter(self, text: Text) -> Iterator[Finding]:
+        if not text.content.strip():
+            yield text.finding("empty", "integrity", Level.REVIEW, 0, "It is empty")
         tools, hooks = front_matter.powers(text.content)
         if (
             text.content.lstrip().startswith("---")
@@ -213,7 +215,10 @@ class _Folder:
             yield text.finding(
                 "hooks", "tampering", Level.REVIEW, line, "Its front matter cannot be read, and may have hooks"
             )
-        self.permissions.update(f"hook {recordable(str(event))}" for event in hooks or ())
+        for event, entries in (hooks or {}).items():
+            # With what it runs, so that another command is another permission.
+            runs = " ".join(each for each in _strings(entries) if each != "command")
+            self.permissions.add(f"hook {recordable(f'{event} ({runs})')}")
         for command in _strings(hooks):
             own: set[str] = set()
             for finding in scan_text(Text(text.name, command, Position.SCRIPT, "sh"), own):
