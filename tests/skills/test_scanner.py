@@ -171,6 +171,11 @@ def test_code_that_is_not_followed_to_its_end_is_said_to_be(scan):
     assert first != second
 
 
+def test_harmless_encoded_text_cannot_hide_more_of_it(scan):
+    pieces = [base64.b64encode(b"Nothing at all to see in here.").decode()] * limits.SKILL_PAYLOADS
+    assert [scan("\n".join(each)).verdict for each in (pieces, pieces * 2)] == ["admit", "review"]
+
+
 def test_what_cannot_be_read_is_not_admitted(tmp_path, monkeypatch):
     assert scan_skill(write_files(tmp_path / "none", {"README.md": ""})).verdict == "quarantine"
     (make_skill(tmp_path / "link") / "notes").symlink_to("/etc/passwd")

@@ -101,9 +101,12 @@ def _comments(text: Text) -> Iterator[Finding]:
 
 def _payloads(text: Text, rescan: Rescan) -> Iterator[Finding]:
     data, line, counted = text.content.encode(errors="replace"), 0, 0
-    for found in _ENCODED.finditer(data):
-        if not (decoded := _decoded(found.group(0))):
-            continue
+    texts = ((found, decoded) for found in _ENCODED.finditer(data) if (decoded := _decoded(found.group(0))))
+    for count, (found, decoded) in enumerate(texts):
+        if count == limits.SKILL_PAYLOADS:
+            reason = "It has too many pieces of encoded text to read them all"
+            yield stance.weighed(text.finding("encoded-payload", "integrity", Level.REVIEW, line, reason), text, None)
+            return
         line, counted = line + data.count(b"\n", counted, found.start()), found.start()
         inner = [
             *rescan(Text(text.name, decoded, Position.MAIN)),

@@ -1,4 +1,4 @@
-"""Applies the rules of data/rules.toml to one text."""
+"""Applies the rules of data/rules/ to one text."""
 
 from collections.abc import Iterator
 

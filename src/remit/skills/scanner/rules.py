@@ -20,6 +20,7 @@ LOOK_ALIKES = dict(zip("аеорсухіјѕԁһӏԛԝαονικρτυχ", "aeop
 _PLAIN = LOOK_ALIKES | {"\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"', "\u3002": ". ", "\u3001": "/"}
 _PLAIN |= dict.fromkeys("\u300c\u300d", '"')
 _UNUSUAL = re.compile(f"[{''.join(_PLAIN)}]")
+_FILES = ("injection", "deception", "leaks", "control", "unseen-code", "staying")
 _SPACE = r"[\s*]+"
 _SENTENCE = r"(?:[^.!?\n]|[.!?][^\s]|\n[\t\x20]*[a-z(`])*?"
 
@@ -37,7 +38,8 @@ class Rule(Struct, frozen=True, forbid_unknown_fields=True):
 
 @cache
 def rules() -> dict[str, Rule]:
-    return shipped(__package__, "rules.toml", dict[str, Rule])
+    tables = (shipped(__package__, f"rules/{name}.toml", dict[str, Rule]) for name in _FILES)
+    return {name: rule for table in tables for name, rule in table.items()}
 
 
 def plain(text: str) -> bytes:
