@@ -16,6 +16,7 @@ from remit.core.calls import freeze
 from remit.core.decisions import Verdict
 from remit.core.home import Home
 from remit.core.redaction import redact
+from remit.gate import upkeep
 from remit.gate.rehearsal import rehearse
 from remit.gate.requests import CHECK_SESSION, Answer, Caller, Proposal
 from remit.hosts.hook_client import SHOWN_VARIABLES
@@ -72,7 +73,7 @@ def explain(command: Annotated[str, Parameter(allow_leading_hyphen=True)], /, *,
     if decision.verdict is Verdict.ALLOW:
         say("remit judges the command line. It cannot see inside the programs that it runs, but")
         say("`remit sandbox run` and `remit contain` can confine them.")
-    if not home.is_set_up:
+    if not upkeep.has_granted(home):
         say(("This is the answer of the coding profile. Run `remit protect` to enforce it.", "dim"))
 
 

@@ -165,7 +165,7 @@ def revoke(name: Id, /, *, json: Json = False) -> None:
     [record] = client.apply(home, Revoke(name))
     if json:
         return terminal.print_json(record)
-    rest = "" if upkeep.read_authority(home).grants else " No Grant is left, so every call is denied."
+    rest = "" if upkeep.read_authority(home).agents_grants else " No Grant is left, so every call is denied."
     return say(f"Revoked {name}.{rest}")
 
 

@@ -37,7 +37,7 @@ def stand_in_gate(home: Home) -> Iterator[Gate]:
 
 def rehearse(home: Home, proposal: Proposal) -> Answer:
     """Judge a call as the first of a new session."""
-    with contextlib.closing(Gate(home)) if home.is_set_up else stand_in_gate(home) as gate:
+    with contextlib.closing(Gate(home)) if upkeep.has_granted(home) else stand_in_gate(home) as gate:
         return gate.rehearse(replace(proposal, caller=replace(proposal.caller, session=secrets.token_hex(8))))
 
 

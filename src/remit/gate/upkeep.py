@@ -8,6 +8,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from remit.authority.records import Grant
 from remit.authority.store import Authority, AuthorityStore
 from remit.core import times
 from remit.core.data import shipped_text
@@ -62,6 +63,16 @@ def read_authority(home: Home) -> Authority:
     return AuthorityStore(home.authority, Signer.load(home.signing_key)).current()
 
 
+def has_granted(home: Home) -> bool:
+    """Whether any agent has ever had a Grant. Installing a Skill sets up the state folder without one."""
+    try:
+        return home.is_set_up and any(
+            isinstance(each, Grant) and not each.skill for each in read_authority(home).records
+        )
+    except RemitError:
+        return True
+
+
 def record_notice(home: Home, event: str, subject: str, reason: str) -> None:
     with open_ledger(home) as ledger:
         ledger.append([Receipt(kind="notice", channel="command-line", event=event, subject=subject, reason=reason)])
@@ -87,7 +98,7 @@ def check_state(home: Home) -> list[Check]:
 
     def grants() -> str:
         authority = read_authority(home)
-        if active := [grant.id for grant in authority.grants if not grant.has_expired(times.now())]:
+        if active := [grant.id for grant in authority.agents_grants if not grant.has_expired(times.now())]:
             return ", ".join(active)
         raise RemitError("No Grant is in force, so every call is denied", "Run `remit grant issue`.")
 

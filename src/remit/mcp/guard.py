@@ -1,11 +1,9 @@
 """The proxy's way to the gate. The gate runs in this process, which keeps a call within its two milliseconds."""
 
-import contextlib
-import fcntl
 import os
 import secrets
 import subprocess
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -38,9 +36,7 @@ _OUTSIDERS_TEXT = Contract(effects=(Kind.DATA_READ,), result="outside")
 
 
 def open_gate(home: Home) -> Gate:
-    with _first_use(home):
-        if not home.is_set_up:
-            upkeep.set_up(home)
+    with upkeep.first_use_lock(home):
         return Gate(home)
 
 
@@ -148,21 +144,14 @@ class Guard:
     def _ensure_grant(self) -> None:
         """A Grant that has ended counts, or revoking it would only bring a new one."""
         agent = self._caller.agent
-        with _first_use(self._gate.home):
-            grants = [each for each in self._gate.authority.current().records if isinstance(each, Grant)]
-            covering = (each for each in grants if each.agent in (None, agent) and not each.skill)
+        with upkeep.first_use_lock(self._gate.home):
+            grants = [
+                each for each in self._gate.authority.current().records if isinstance(each, Grant) and not each.skill
+            ]
+            covering = (each for each in grants if each.agent in (None, agent))
             if not any(each.project in (None, self._project) for each in covering):
                 # The very first Grant is the one that `remit protect` would issue. A later one must widen no other.
                 Admin(self._gate, CHANNEL).apply(Issue(profile_text("coding"), "coding", agent if grants else None))
-
-
-@contextlib.contextmanager
-def _first_use(home: Home) -> Iterator[None]:
-    """A client starts all of its servers at once."""
-    home.root.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with (home.root / "first-use.lock").open("a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
 
 
 def _parent_session() -> str | None:
