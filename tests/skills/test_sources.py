@@ -1,5 +1,6 @@
 import contextlib
 import http.server
+import os
 import shutil
 import socket
 import ssl
@@ -16,6 +17,8 @@ from remit.core import limits
 from remit.core.errors import RemitError
 from remit.skills import archives, downloads, sources
 from tests.support.skills import front, make_skill, make_zip
+
+COMMIT = "git add . && git -c user.name=t -c user.email=t@example.com commit -qm t"
 
 
 def fetch(tmp_path, text, **options):
@@ -83,9 +86,8 @@ def test_a_skill_is_taken_from_a_repository_at_any_ref(tmp_path):
     repository = tmp_path / "repository"
     make_skill(repository / "skills/one", files={"a": "", ".gitattributes": "a export-ignore\n"})
     make_skill(repository / "skills/two")
-    commit = "git add . && git -c user.name=t -c user.email=t@example.com commit -qm t"
     subprocess.run(
-        f"git init -q && {commit} && git tag v1 && touch skills/one/b && {commit}",
+        f"git init -q && {COMMIT} && git tag v1 && touch skills/one/b && {COMMIT}",
         shell=True,
         cwd=repository,
         check=True,
@@ -139,7 +141,29 @@ def server(tmp_path, monkeypatch):
     content, asked, real = make_zip(tmp_path / "a.zip", {"demo/SKILL.md": front()}).read_bytes(), [], socket.getaddrinfo
 
     class Handler(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            path, _, query = self.path.partition("?")
+            request = {
+                "GIT_PROJECT_ROOT": str(tmp_path),
+                "GIT_HTTP_EXPORT_ALL": "1",
+                "PATH_INFO": path,
+                "QUERY_STRING": query,
+            }
+            request |= {
+                "REQUEST_METHOD": self.command,
+                "CONTENT_TYPE": self.headers["content-type"] or "",
+                "PATH": os.environ["PATH"],
+            }
+            body = self.rfile.read(int(self.headers["content-length"] or 0))
+            head, _, answer = subprocess.run(
+                ["git", "http-backend"], input=body, env=request, capture_output=True
+            ).stdout.partition(b"\r\n\r\n")
+            self.wfile.write(b"HTTP/1.0 200 OK\r\n%s\r\nContent-Length: %d\r\n\r\n%s" % (head, len(answer), answer))
+
         def do_GET(self):
+            if "/info/refs" in self.path:
+                self.do_POST()
+                return
             moved = {
                 "/loop.zip": "/loop.zip",
                 "/plain.zip": "http://skills.test/a.zip",
@@ -169,6 +193,14 @@ def test_a_download_dials_the_address_that_it_checked(tmp_path, server):
     address, asked = server
     assert fetch(tmp_path, f"{address}/a.zip", is_private=True) == ["SKILL.md"]
     assert asked.count("skills.test") == 1
+
+
+def test_git_dials_the_address_that_was_checked(tmp_path, server, monkeypatch):
+    """Only remit's own look-up knows this name."""
+    make_skill(tmp_path / "repository/skills/one")
+    subprocess.run(f"git init -q && {COMMIT}", shell=True, cwd=tmp_path / "repository", check=True)
+    monkeypatch.setenv("GIT_SSL_CAINFO", str(tmp_path / "cert"))
+    assert fetch(tmp_path, f"{server[0]}/repository", is_private=True) == ["SKILL.md"]
 
 
 def test_what_a_download_refuses(tmp_path, server, monkeypatch):

@@ -75,6 +75,7 @@ PROTOCOLS = {
 class ScriptedModel(ThreadingHTTPServer):
     """A step of `script` is `(tool, arguments)`, None to end a turn, or a shell command for what the user does meanwhile.
 
+    `{"goal": ..., "script": ...}` is for the sub-agent that was given that goal, which may run beside its parent.
     `results` gathers what the host said about each call, by its position.
     """
 
@@ -84,7 +85,10 @@ class ScriptedModel(ThreadingHTTPServer):
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def follow(self, script):
-        self.results, self._steps = {}, enumerate(script)
+        self.results, self._steps = {}, iter([each for each in enumerate(script) if not isinstance(each[1], dict)])
+        self._sub_agents = {
+            each["goal"]: enumerate(each["script"], len(script)) for each in script if isinstance(each, dict)
+        }
 
     def next_step(self, request):
         for item in request.get("messages") or request.get("contents") or request.get("input") or []:
@@ -96,7 +100,9 @@ class ScriptedModel(ThreadingHTTPServer):
                 if told and "call" in str(call_id):
                     self.results[int(call_id.rpartition("call")[2])] = json.dumps(told)
         # A request that offers no tools is for a title or a summary.
-        for position, step in self._steps if request.get("tools") else ():
+        asked = next((str(each["content"]) for each in request.get("messages", ()) if each["role"] == "user"), "")
+        steps = next((each for goal, each in self._sub_agents.items() if goal in asked), self._steps)
+        for position, step in steps if request.get("tools") else ():
             if not isinstance(step, str):
                 return step, f"call{position}"
             subprocess.run(["sh", "-c", step], stdin=subprocess.DEVNULL, stdout=2)
