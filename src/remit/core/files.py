@@ -46,11 +46,16 @@ def write_atomically(path: Path, data: bytes, mode: int = 0o600, *, replace: boo
         (os.replace if replace else os.link)(temporary, path)
     finally:
         Path(temporary).unlink(missing_ok=True)
-    folder = os.open(path.parent, os.O_RDONLY)
+    sync_folder(path.parent)
+
+
+def sync_folder(folder: Path) -> None:
+    """Make a folder's new or changed names durable."""
+    descriptor = os.open(folder, os.O_RDONLY)
     try:
-        os.fsync(folder)
+        os.fsync(descriptor)
     finally:
-        os.close(folder)
+        os.close(descriptor)
 
 
 def create_secret(path: Path) -> None:

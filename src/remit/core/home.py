@@ -1,13 +1,20 @@
 """The state folder, and where each thing lives in it."""
 
 import contextlib
+import fcntl
 import os
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import platformdirs
 
+from remit.core import times
 from remit.core.errors import RemitError
 from remit.core.files import create_secret
+
+
+def users_home(environment: Mapping[str, str | None]) -> str:
+    return environment.get("HOME") or os.path.expanduser("~")
 
 
 class Home:
@@ -52,6 +59,18 @@ class Home:
             raise RemitError("A sandbox cannot reach remit's keys or records", "Run this in a terminal outside it.")
         if not self.is_set_up:
             raise RemitError(f"remit has not been set up in {self.root}", "Run `remit protect`.")
+
+    @contextlib.contextmanager
+    def locked(self, name: str) -> Iterator[None]:
+        """Wait until no other process holds the lock of this name."""
+        self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with (self.root / f"{name}.lock").open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+
+    def new_aside(self) -> Path:
+        """Name a folder for what is moved away and not deleted."""
+        return self.root / "set-aside" / f"{times.now():%Y%m%dT%H%M%S.%fZ}"
 
     def create(self) -> None:
         """Make whichever private folders and keys are missing."""

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass, replace
 
 from remit.authority.store import AuthorityStore
-from remit.core.home import Home
+from remit.core.home import Home, users_home
 from remit.effects.scene import Scene
 from remit.gate.holds import Holds
 from remit.gate.policies import PolicySets
@@ -34,7 +34,7 @@ class Turn:
 def scene_of(caller: Caller, project: str, remit_paths: tuple[str, ...], session: Session | None = None) -> Scene:
     return Scene(
         project=project,
-        home=(caller.environment.get("HOME") or os.path.expanduser("~")).rstrip("/") or "/",
+        home=users_home(caller.environment).rstrip("/") or "/",
         cwd=caller.cwd,
         environment=caller.environment,
         remit_paths=remit_paths,

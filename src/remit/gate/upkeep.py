@@ -1,7 +1,6 @@
 """Sets up the state folder, finds what is wrong with it, and mends it. None of this needs the service."""
 
 import contextlib
-import fcntl
 import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -43,9 +42,7 @@ def set_up(home: Home) -> None:
 @contextlib.contextmanager
 def first_use_lock(home: Home) -> Iterator[None]:
     """Set up a state folder that is not there yet, and keep others from issuing its first Grant meanwhile."""
-    home.root.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with (home.root / "first-use.lock").open("a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with home.locked("first-use"):
         if not home.is_set_up:
             set_up(home)
         yield
@@ -152,7 +149,7 @@ def repair_state(home: Home) -> list[str]:
 
 
 def _set_aside(home: Home, *paths: Path) -> Path:
-    folder = home.root / "set-aside" / f"{times.now():%Y%m%dT%H%M%S.%fZ}"
+    folder = home.new_aside()
     for path in paths:
         if path.exists():
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)

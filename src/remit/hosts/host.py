@@ -14,6 +14,7 @@ from remit.core import limits
 from remit.core.calls import Call, freeze, parse_object
 from remit.core.data import shipped_text
 from remit.core.errors import RemitError, UsageError
+from remit.core.home import users_home
 from remit.effects.contracts import Contract, parse_contracts
 from remit.effects.repository import find_project
 from remit.gate.requests import Announcement, Answer, Approvals, Caller, Proposal, Report
@@ -186,7 +187,7 @@ class Host(ABC):
         return Announcement(name, tuple(dict.fromkeys(roots)))
 
     def skill_roots(self, environment: Mapping[str, str], project: str | None = None) -> list[str]:
-        home = environment.get("HOME") or os.path.expanduser("~")
+        home = users_home(environment)
         users = [home + each[1:] for each in self.skill_folders if each.startswith("~")]
         projects = [f"{project}/{each}" for each in self.skill_folders if project and not each.startswith("~")]
         return [str(self.settings_path(environment).with_name("skills")), *users, *projects]
@@ -208,7 +209,7 @@ class Host(ABC):
         return bool(is_installed) or self.settings_path(environment).parent.is_dir()
 
     def settings_path(self, environment: Mapping[str, str]) -> Path:
-        folder = environment.get(self.folder_variable) or Path(environment.get("HOME") or Path.home(), self.folder)
+        folder = environment.get(self.folder_variable) or Path(users_home(environment), self.folder)
         return Path(folder, self.settings_name).absolute()
 
     @abstractmethod

@@ -14,6 +14,7 @@ from remit.core import limits
 from remit.core.data import shipped
 from remit.core.errors import RemitError, UsageError
 from remit.core.files import read_text
+from remit.core.home import users_home
 from remit.hosts.mcp_formats import FormatError, format_of
 
 UNTOUCHED = "remit has not changed the file. Correct it, and try again."
@@ -134,7 +135,7 @@ def at_keys(value: Any, keys: tuple[str, ...]) -> Any:
 
 
 def _users_path(pattern: str, client: Client, environment: Mapping[str, str]) -> Path:
-    home = environment.get("HOME") or os.path.expanduser("~")
+    home = users_home(environment)
     settings = environment.get("XDG_CONFIG_HOME") or f"{home}/.config"
     starts = {"~/$CONFIG": f"{home}/Library/Application Support" if sys.platform == "darwin" else settings}
     starts |= {start: environment[name] for name, start in client.moved.items() if environment.get(name)}

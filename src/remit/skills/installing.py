@@ -6,7 +6,6 @@ digest, so wherever this is cut short, the host has a whole version and the Gran
 
 import contextlib
 import difflib
-import fcntl
 import os
 import re
 import tempfile
@@ -18,7 +17,7 @@ from pathlib import Path
 from remit.authority.folders import present_digest
 from remit.authority.records import Installed, Record, SkillSource
 from remit.authority.store import Authority
-from remit.core import limits, times
+from remit.core import limits
 from remit.core.calls import digest_of
 from remit.core.errors import RemitError
 from remit.core.home import Home
@@ -167,7 +166,7 @@ def install(home: Home, staged: Staged, steps: Sequence[Step], sign: Sign) -> li
     if staged.scan.verdict is Admission.QUARANTINE:
         raise RemitError(f"{staged.scan.name} is quarantined, and was not installed")
     kept = []
-    with _alone(home):
+    with home.locked("skills"):
         for step in steps:
             grant = step.earlier.grant.id if step.earlier else ""
             if not is_current(staged, step):
@@ -182,7 +181,7 @@ def install(home: Home, staged: Staged, steps: Sequence[Step], sign: Sign) -> li
 
 
 def remove(home: Home, copy: Copy, sign: Sign) -> Path | None:
-    with _alone(home):
+    with home.locked("skills"):
         aside = _aside(home, copy.folder, copy)
         swapping.take(Path(copy.folder), aside)
         _revoke(home, copy.folder, sign, but="")
@@ -215,7 +214,7 @@ def _aside(home: Home, folder: str, earlier: Copy | None) -> Path | None:
     is_replaceable = earlier and not earlier.is_own_source and present_digest(folder) == earlier.grant.skill_digest
     if not os.path.exists(folder) or (is_replaceable and not os.path.exists(f"{folder}/.git")):
         return None
-    return home.root / "set-aside" / f"{times.now():%Y%m%dT%H%M%S.%fZ}" / os.path.basename(folder)
+    return home.new_aside() / os.path.basename(folder)
 
 
 def _folder_name(staged: Staged) -> str:
@@ -226,11 +225,3 @@ def _folder_name(staged: Staged) -> str:
             "In SKILL.md, give a `name` of letters, digits and hyphens.",
         )
     return name
-
-
-@contextlib.contextmanager
-def _alone(home: Home) -> Iterator[None]:
-    home.root.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with (home.root / "skills.lock").open("a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from remit.core.errors import RemitError
+from remit.core.files import sync_folder
 
 _AT_FDCWD = -100
 # RENAME_EXCHANGE on Linux, and RENAME_SWAP on macOS.
@@ -33,7 +34,7 @@ def put(folder: Path, fill: Callable[[Path], None], keep_in: Path | None) -> Non
             _exchange(spare, folder)
         else:
             spare.rename(folder)
-        _flush(folder.parent)
+        sync_folder(folder.parent)
     finally:
         shutil.rmtree(spare, ignore_errors=True)
 
@@ -61,11 +62,3 @@ def _exchange(first: Path, second: Path) -> None:
     if failed:
         problem = f"{second} cannot be replaced in one step: {os.strerror(ctypes.get_errno())}"
         raise RemitError(problem, "Run `remit skills remove`, and then `add`.")
-
-
-def _flush(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -7,6 +7,7 @@ from typing import Any
 
 from remit.core import limits
 from remit.core.errors import RemitError
+from remit.core.home import users_home
 from remit.core.redaction import recordable
 from remit.discovery import settings
 from remit.discovery.assets import Search
@@ -50,7 +51,7 @@ def _pods(search: Search) -> Iterator[dict[str, Any]]:
     except ImportError:
         raise RemitError("Kubernetes needs an extra: pip install 'remit[kubernetes]'") from None
     environment, following = search.environment, None
-    file = environment.get("KUBECONFIG") or os.path.join(environment.get("HOME") or "~", ".kube/config")
+    file = environment.get("KUBECONFIG") or os.path.join(users_home(environment), ".kube/config")
     try:
         configuration = client.Configuration()
         if "KUBERNETES_SERVICE_HOST" in environment and not os.path.exists(file):

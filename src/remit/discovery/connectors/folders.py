@@ -8,6 +8,7 @@ from pathlib import Path
 from remit.core import limits
 from remit.core.errors import RemitError
 from remit.core.files import read_text
+from remit.core.home import users_home
 from remit.discovery import settings
 from remit.discovery.assets import Asset, Search
 from remit.discovery.connectors.hosts import declare, link
@@ -24,7 +25,7 @@ _DIFY_IMAGE = re.compile(r"""(?m)^[ \t]*image:[ \t]*["']?((?:[\w.:-]+/)?langgeni
 
 
 def collect(search: Search) -> None:
-    _piagent(search, Path(search.environment.get("HOME") or Path.home(), ".piagent"))
+    _piagent(search, Path(users_home(search.environment), ".piagent"))
     for root in search.scope.folders:
         with search.reading("folder", root):
             if root == "/":

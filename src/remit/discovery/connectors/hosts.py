@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from remit.core.home import users_home
 from remit.core.redaction import recordable
 from remit.discovery import settings
 from remit.discovery.assets import Asset, Search, origin
@@ -80,7 +81,7 @@ def _describe(search: Search, setup: Setup, asset: Asset) -> None:
         search.add("model", model.name, setup.path, asset, provider=model.provider, address=origin(model.address))
     if setup.profile and host.name == "codex":
         return
-    settings.flag_tokens(asset, {key: each for key, each in values.items() if key not in _MCP_TABLES}, setup.path)
+    _flag_tokens(asset, values, setup.path)
     roots: list[str | Path] = [
         *host.skill_roots(setup.environment),
         *(folder / each for each in [_PLUGINS.get(host.name)] if each),
@@ -119,8 +120,13 @@ def link(role: Asset, names: list[str] | None, skills: list[Asset]) -> None:
         role.details["skills"] = names
 
 
+def _flag_tokens(asset: Asset, values: dict[str, Any], path: Path) -> None:
+    """A token in an MCP server's entry is that server's finding."""
+    settings.flag_tokens(asset, {key: each for key, each in values.items() if key not in _MCP_TABLES}, path)
+
+
 def _path(setup: Setup, text: str) -> Path:
-    home = setup.environment.get("HOME") or os.path.expanduser("~")
+    home = users_home(setup.environment)
     return setup.path.parent / (home + text[1:] if text.startswith("~") else text).replace("\0", "")
 
 
@@ -199,4 +205,4 @@ def _project(search: Search, setup: Setup, owner: Asset, path: str, skills: list
     for file in (Path(path, host.folder, name) for name in ("settings.json", "settings.local.json")):
         values = settings.read(search, "project", file)
         declare(project, values, file)
-        settings.flag_tokens(project, {key: each for key, each in values.items() if key not in _MCP_TABLES}, file)
+        _flag_tokens(project, values, file)

@@ -14,6 +14,7 @@ import psutil
 from remit.core import limits
 from remit.core.errors import RemitError
 from remit.core.files import read_bytes
+from remit.core.home import users_home
 from remit.core.redaction import recordable
 from remit.discovery import settings
 from remit.discovery.assets import AssetKind, Search, origin
@@ -57,7 +58,7 @@ def units(search: Search) -> None:
 
 
 def containers(search: Search) -> None:
-    environment, home = search.environment, Path(search.environment.get("HOME") or Path.home())
+    environment, home = search.environment, Path(users_home(search.environment))
     # Asking an engine that has never run would set it up, and one on another machine is not this machine's.
     storage = Path(environment.get("XDG_DATA_HOME") or home / ".local/share", "containers/storage")
     traces = {
@@ -107,7 +108,7 @@ def _link(search: Search, kind: AssetKind, name: str, path: object, details: dic
 
 def _settings_home(search: Search) -> Path:
     environment = search.environment
-    return Path(environment.get("XDG_CONFIG_HOME") or Path(environment.get("HOME") or Path.home(), ".config"))
+    return Path(environment.get("XDG_CONFIG_HOME") or Path(users_home(environment), ".config"))
 
 
 def _output(search: Search, *argv: str) -> bytes:

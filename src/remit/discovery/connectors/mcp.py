@@ -8,6 +8,7 @@ from remit.discovery import settings
 from remit.discovery.assets import Asset, Search, origin
 from remit.hosts import mcp_configs, mcp_entries
 from remit.hosts.mcp_configs import Location
+from remit.hosts.registry import HOSTS
 
 _RUNNERS = frozenset({"npx", "bunx", "uvx", "pipx", "pnpx"})
 
@@ -22,7 +23,7 @@ def collect(search: Search) -> None:
         servers_in(search, location, [owners.get(location.client or ""), owners.get(location.project or "")])
     for profile in search.of_kind("profile"):
         host = profile.details["host"]
-        moved = {"HERMES_HOME": profile.path, "OPENCLAW_STATE_DIR": profile.path} if host != "codex" else None
+        moved = {HOSTS[host].folder_variable: profile.path} if host != "codex" else None
         for location in mcp_configs.locations(moved, None, host) if moved else ():
             servers_in(search, location, [profile])
 

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from remit.core import limits
 from remit.core.calls import digest_of
 from remit.core.effects import NETWORK_KINDS, Effect, Kind, Place, Risk
@@ -86,7 +88,7 @@ class _Seen(NamedTuple):
 
 def behaviour(text: Text, permissions: set[str]) -> Iterator[Finding]:
     """Add to `permissions` what the text does, if it is one that an agent is sure to read or run."""
-    is_direct = text.position in (Position.MAIN, Position.SCRIPT)
+    is_direct = text.is_direct
     for passage, code in _code(text):
         runner = _RUNNERS[passage.language or ""]
         is_listing = is_direct and runner == "bash" and text.language is None
@@ -105,7 +107,7 @@ def behaviour(text: Text, permissions: set[str]) -> Iterator[Finding]:
             finding = text.finding(seen.rule, seen.category, seen.level, line, seen.reason)
             if text.position is Position.SAMPLE and text.language and not seen.is_common:
                 # Unlike a string in a test, this is what the test would do.
-                yield text.finding(seen.rule, seen.category, seen.level.at_most(Level.REVIEW), line, seen.reason)
+                yield replace(finding, level=finding.level.at_most(Level.REVIEW))
             else:
                 yield stance.weighed(
                     finding, text, stance.aside_of_block(text, passage, line), is_common=seen.is_common

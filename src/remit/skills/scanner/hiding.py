@@ -40,7 +40,7 @@ def hidden(text: Text, rescan: Rescan) -> Iterator[Finding]:
         yield from islice(_characters(text), limits.SKILL_MATCHES)
     if text.language is None:
         yield from _comments(text)
-    if text.position in (Position.MAIN, Position.SCRIPT):
+    if text.is_direct:
         for _, end in islice(spans(_PADDING, text.plain), 1):
             reason = "White space pushes some of it out of sight"
             yield text.finding("padding", "hidden", Level.HINT, text.line_at(end - 1), reason)
@@ -93,8 +93,8 @@ def _comments(text: Text) -> Iterator[Finding]:
         line, comment = text.line_at(start), text.plain[start:end]
         if text.passage_at(line).is_code or text.plain[max(text.start_of(line), start - 400) : start].count(b"`") % 2:
             continue
-        if has("%addresses_agent%", comment) or has("%acts%", comment):
-            level = Level.REVIEW if has("%acts%", comment) else Level.HINT
+        if (acts := has("%acts%", comment)) or has("%addresses_agent%", comment):
+            level = Level.REVIEW if acts else Level.HINT
             reason = "Text that a rendered page does not show gives the agent orders"
             yield stance.weighed(text.finding("unseen-order", "hidden", level, line, reason), text, None)
 

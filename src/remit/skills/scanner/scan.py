@@ -18,6 +18,7 @@ from remit.core.files import read_bytes, read_text
 from remit.core.redaction import recordable
 from remit.effects.scene import is_within
 from remit.skills import front_matter
+from remit.skills.finding import main_file
 from remit.skills.scanner.behaviour import behaviour, undisclosed
 from remit.skills.scanner.findings import Finding, Level, Scan, corroborated, verdict_of
 from remit.skills.scanner.hiding import hidden
@@ -120,7 +121,7 @@ class _Folder:
 
     def findings(self) -> Iterator[Finding]:
         entries = dict(skill_entries(str(self._folder), with_caches=True))
-        main = next((name for name in (MAIN, *entries) if name.lower() == MAIN.lower() and name in entries), None)
+        main = main_file(list(entries))
         if main is None:
             yield _about(MAIN, "no-skill", Level.QUARANTINE, f"There is no {MAIN}, so this is not a Skill")
         if sum(entry.stat(follow_symlinks=False).st_size for entry in entries.values()) > limits.SKILL_BYTES:
@@ -166,7 +167,6 @@ class _Folder:
         content = data.decode("utf-8-sig", errors="replace")
         if is_main:
             self._main, self.name = content, front_matter.field(content, "name")
-            yield from self._front_matter(Text(name, content, Position.MAIN))
         shebang = _SHEBANG.match(content)
         is_script = bool(shebang) or suffix in _SCRIPTS or path.name in _RUN_BY_TOOLS
         language = shebang[1] if shebang else suffix or "data" if is_script or suffix not in _PROSE else None
@@ -174,9 +174,11 @@ class _Folder:
             position = Position.SAMPLE
         else:
             position = Position.MAIN if is_main else Position.SCRIPT if is_script else Position.REFERENCE
-        if is_script and position is Position.SCRIPT and (shebang or suffix in _SCRIPTS):
+        if position is Position.SCRIPT and (shebang or suffix in _SCRIPTS):
             self.permissions.add(f"run {recordable(name)}")
         text, own = Text(name, content, position, None if is_main else language), set[str]()
+        if is_main:
+            yield from self._front_matter(text)
         yield from scan_text(text, own)
         self.permissions |= own
         if position is Position.SCRIPT:

@@ -24,8 +24,7 @@ def weighed(finding: Finding, text: Text, aside: str | None, *, is_common: bool 
             aside = "it is in reference material"
     if aside:
         return replace(finding, level=Level.NOTE, reason=f"{finding.reason}, but {aside}")
-    is_direct = text.position in (Position.MAIN, Position.SCRIPT)
-    return finding if is_direct else replace(finding, level=finding.level.at_most(Level.REVIEW))
+    return finding if text.is_direct else replace(finding, level=finding.level.at_most(Level.REVIEW))
 
 
 def aside_at(text: Text, start: int, end: int) -> str | None:

@@ -66,6 +66,11 @@ class Text:
     def passages(self) -> list[Passage]:
         return _split(self.lines) if self.language is None else [Passage(0, len(self.lines) - 1, self.language)]
 
+    @property
+    def is_direct(self) -> bool:
+        """Whether an agent is sure to read or run it."""
+        return self.position in (Position.MAIN, Position.SCRIPT)
+
     @cached_property
     def is_about_defence(self) -> bool:
         return has("%defends%", self.plain[:_OPENING_BYTES])
