@@ -254,6 +254,17 @@ def test_a_signature_is_checked_at_install_and_at_each_update(user, keys):
     )
     user.remit("skills", "sign", keys, "--key", "b.pem", "--domain", "example.com")
     assert "not signed by" in user.remit("skills", "update", "demo", "--yes", status=1).stderr
+    shutil.copy(user.project / "b.pub", user.project / "a.pub")
+    assert "has changed" in user.remit("skills", "update", "demo", "--yes", status=1).stderr
+    assert "has changed" in add(user, status=1)[1].stderr
+
+
+def test_a_skills_grant_that_is_edited_on_disk_is_noticed_at_the_next_call(bench):
+    grant = bench.issue('default = "hold"', skill=str(make_skill(bench.project / "demo")))
+    assert bench.verdict("ls") == "allow"
+    path = bench.state.authority / f"{grant.id}.json"
+    path.write_text(path.read_text().replace("hold", "allow"))
+    assert bench.verdict("ls") == "deny"
 
 
 def test_schemapins_own_library_agrees(user, keys):

@@ -176,6 +176,10 @@ def test_harmless_encoded_text_cannot_hide_more_of_it(scan):
     assert [scan("\n".join(each)).verdict for each in (pieces, pieces * 2)] == ["admit", "review"]
 
 
+def test_an_archive_that_is_cut_short_is_a_note(scan):
+    assert [each.level for each in scan("", {"a.zip": b"PK\0"}).findings] == ["note"]
+
+
 def test_what_cannot_be_read_is_not_admitted(tmp_path, monkeypatch):
     assert scan_skill(write_files(tmp_path / "none", {"README.md": ""})).verdict == "quarantine"
     (make_skill(tmp_path / "link") / "notes").symlink_to("/etc/passwd")

@@ -129,7 +129,7 @@ class AuthorityStore:
             files = [(path, stamp(path)) for path in self._folder.glob("*.json")]
             self._verified = {file: self._verified.get(file) or self._read(file[0]) for file in files}
             authority = Authority(list(self._verified.values()))
-            self._watched = [self._path(grant) for grant in authority.agents_grants]
+            self._watched = [self._path(grant) for grant in authority.grants]
             self._loaded = [stamps[0], *map(stamp, self._watched)], authority
         return self._loaded[1]
 

@@ -121,12 +121,11 @@ def step_to_update(staged: Staged, earlier: Copy) -> Step:
         raise RemitError(
             f"The source now has a Skill called {staged.scan.name}, not {earlier.record.name}", "Add it as a new Skill."
         )
-    if earlier.record.signer and staged.signer and earlier.record.signer[1] != staged.signer[1]:
-        raise RemitError(
-            f"The key of {staged.signer[0]} has changed", "If you trust the new one, remove the Skill and add it again."
-        )
-    if earlier.record.signer and not staged.signer:
-        signatures.verify(staged.folder, earlier.record.signer[0])
+    if pinned := earlier.record.signer:
+        key, fingerprint = staged.signer or (pinned[0], signatures.verify(staged.folder, pinned[0]))
+        if fingerprint != pinned[1]:
+            remedy = "If you trust the new one, remove the Skill and add it again."
+            raise RemitError(f"The key of {key} has changed", remedy)
     terms = permissions.draft_grant(staged.scan.permissions) if is_drafted(earlier) else earlier.grant.terms
     return Step(earlier.record.host, earlier.folder, terms, earlier)
 

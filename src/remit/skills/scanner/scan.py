@@ -197,7 +197,7 @@ class _Folder:
         elif suffix in _SCRIPTS or suffix == "md":
             yield _about(name, "not-text", Level.REVIEW, "It is not UTF-8 text. Save it as UTF-8, and scan again")
         elif suffix in _ARCHIVES:
-            is_encrypted = data.startswith(b"PK") and data[6] & 1
+            is_encrypted = data.startswith(b"PK") and any(flags & 1 for flags in data[6:7])
             level = Level.REVIEW if is_encrypted else Level.NOTE
             yield _about(name, "archive", level, "It is an archive, and what is in it was not read", "supply-chain")
 
