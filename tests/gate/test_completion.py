@@ -12,7 +12,7 @@ REPORT = f'[[require]]\nfile = "report.md"\ndigest = "{digest_of("final")}"'
 
 def completion(bench, intent):
     tasks.look_again(bench.gate)
-    return tasks.describe(*tasks.receipts_of(bench.gate.ledger, intent.id)).account.completion
+    return tasks.read(bench.gate, intent.id)[0].account.completion
 
 
 def write(bench, text):
@@ -57,7 +57,7 @@ def test_a_call_that_ran_although_it_was_refused_spoils_the_task(bench):
 def test_with_nothing_required_completion_is_unknown(bench):
     bench.run("Bash", {"command": "ls"}, session="plain")
     intent = bench.bind("")
-    listed = tasks.latest_tasks(bench.gate.ledger, 5)
+    listed = tasks.latest_tasks(bench.gate, 5)
     assert [(each.id, each.agent, each.account.completion) for each in listed] == [
         ("plain", "claude-code", "unknown"),
         (intent.id, "claude-code", "unknown"),

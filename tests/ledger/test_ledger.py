@@ -41,7 +41,7 @@ def ledger(reopen):
 
 
 def verify(lines, key=SIGNER.public_key):
-    return verify_export(io.BytesIO(b"\n".join(lines) + b"\n"), key)[0]
+    return verify_export(io.BytesIO(b"\n".join(lines) + b"\n"), key)
 
 
 def test_an_export_verifies_by_the_documented_steps_alone(ledger):
@@ -60,7 +60,7 @@ def test_an_export_verifies_by_the_documented_steps_alone(ledger):
 
 def test_an_export_survives_being_saved_on_windows(ledger):
     text = b"\xef\xbb\xbf" + b"\r\n".join(ledger.export()) + b"\r\n\r\n"
-    assert verify_export(io.BytesIO(text), None)[0].receipts == 5
+    assert verify_export(io.BytesIO(text), None).receipts == 5
 
 
 def test_changing_any_byte_of_an_export_shows(ledger):

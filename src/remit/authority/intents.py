@@ -89,6 +89,7 @@ class IntentTerms(Struct, frozen=True, forbid_unknown_fields=True):
 
     purpose: str
     format: Literal[1] = 1
+    reference: str | None = None
     tools: tuple[str, ...] | None = None
     effects: frozenset[Kind] | None = None
     targets: dict[str, tuple[str, ...]] = {}

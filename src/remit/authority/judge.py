@@ -11,6 +11,8 @@ from remit.core.decisions import Decision, Verdict
 from remit.core.effects import FILE_KINDS, Effect, Kind, Risk
 from remit.core.globs import match_name, match_path
 
+SIGN_IN_RULE = "console.sign-in"
+
 
 def judge_effects(terms: Terms, effects: Iterable[Effect], *, home: str, project: str) -> list[Decision]:
     """Return a decision for each effect."""
@@ -21,6 +23,10 @@ def judge_effects(terms: Terms, effects: Iterable[Effect], *, home: str, project
             reason = "It would touch remit, or a host's hooks, permissions or MCP settings"
             remedy = "Do not try another way. Tell the user what you wanted to change, so that they can do it."
             decisions.append(Decision(Verdict.DENY, "tampering", reason, remedy, (effect,), firm=True))
+        elif effect.risk is Risk.SIGN_IN:
+            reason = "It signs a browser in to remit's console. Approve it only if your own browser shows this code"
+            remedy = "Ask the user to confirm it, or to run `remit console` themselves."
+            decisions.append(Decision(Verdict.HOLD, SIGN_IN_RULE, reason, remedy, (effect,), firm=True))
         elif rule := _rule_for(terms, effect, home, project):
             decisions.append(Decision(Verdict(rule.verdict), rule.id, rule.reason, rule.instead, (effect,)))
         else:

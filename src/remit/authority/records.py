@@ -1,7 +1,7 @@
 """Signed authority, as it is stored. Records are only ever added: a revocation is one more."""
 
 import secrets
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Literal
 
@@ -173,6 +173,24 @@ class Acceptance(_Record, frozen=True, kw_only=True, tag="acceptance"):
     reason: str
 
 
+class RawStore(_Record, frozen=True, kw_only=True, tag="raw-store"):
+    """Turns on the raw-content store, in which each piece lasts for `keep`."""
+
+    keep: timedelta
+
+
+class RawPermit(_Record, frozen=True, kw_only=True, tag="raw-permit"):
+    """Lets the arguments and results of one task's calls into the raw-content store."""
+
+    task: str
+
+
+class Retention(_Record, frozen=True, kw_only=True, tag="retention"):
+    """Receipts that are older than `keep` are pruned."""
+
+    keep: timedelta
+
+
 class Pause(_Record, frozen=True, kw_only=True, tag="pause"):
     pass
 
@@ -182,9 +200,11 @@ class Revocation(_Record, frozen=True, kw_only=True, tag="revocation"):
 
 
 SessionRecord = Binding | Context | SkillContext | Source
+StorageRecord = RawStore | RawPermit | Retention
 Record = (
     Grant | Exemption | Intent | SessionRecord | Contracts | Address | Trust | Pin | Acceptance | Pause | Revocation
-)
+    | StorageRecord
+)  # fmt: skip
 
 
 def new_id(prefix: str, size: int = 4) -> str:

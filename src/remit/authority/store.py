@@ -60,6 +60,10 @@ class Authority:
         """Return the records of one kind that were neither revoked nor replaced, oldest first."""
         return self._standing[kind]
 
+    def latest(self, kind: type[R], now: datetime) -> R | None:
+        """For a kind of which only one is in force at a time."""
+        return next((each for each in self._standing[kind][-1:] if not each.has_expired(now)), None)
+
     def of_session(self, kind: type[R], agent: str, session: str) -> list[R]:
         """Revoked records are included: ending one must never set a session free of it."""
         found = (

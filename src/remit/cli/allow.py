@@ -12,6 +12,7 @@ from remit.core.home import Home
 from remit.gate import upkeep
 from remit.gate.admin import check_pause
 from remit.gate.changes import Allow, Scope, Suspend
+from remit.gate.summaries import reach
 from remit.service import client
 
 
@@ -60,12 +61,6 @@ def allow(
         for _, effect in record.held:
             say(f"  {effect}")
         say(f"Undo this with `remit grant revoke {record.id}`.")
-
-
-def reach(exemption: Exemption) -> str:
-    if exemption.session:
-        return f"in session {exemption.session}"
-    return f"in {exemption.project}" if exemption.project else "anywhere"
 
 
 def pause(duration: str, /, *, json: Json = False) -> None:

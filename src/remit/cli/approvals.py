@@ -7,7 +7,6 @@ from typing import Annotated, Any
 from cyclopts import App, Parameter
 
 from remit.cli import holds, records, terminal
-from remit.cli.allow import reach
 from remit.cli.terminal import Flag, Json, say
 from remit.core import times
 from remit.core.errors import RemitError, UsageError
@@ -15,6 +14,7 @@ from remit.core.home import Home
 from remit.gate.approvals import refusal_to_answer
 from remit.gate.changes import Approve, Refuse, Scope, Settle
 from remit.gate.holds import Hold, State
+from remit.gate.summaries import reach
 from remit.service import client
 
 app = App(name="approvals", help="A held call waits here for a person. An approval covers one digest, once.")

@@ -9,7 +9,7 @@ from typing import Annotated
 from cyclopts import App, Parameter
 
 from remit.cli import terminal
-from remit.cli.receipts import is_routine, show_receipt, show_table
+from remit.cli.receipts import show_receipt, show_table
 from remit.cli.terminal import Json, say
 from remit.core import times
 from remit.core.decisions import Verdict
@@ -17,11 +17,15 @@ from remit.core.errors import RemitError, UsageError
 from remit.core.files import read_text
 from remit.core.home import Home
 from remit.core.signing import Signer
+from remit.core.text import counted
 from remit.gate import upkeep
+from remit.gate.summaries import is_routine
 from remit.ledger.chain import LedgerError
-from remit.ledger.exports import verify_export
+from remit.ledger.exports import extract, verify_export
 
 app = App(name="audit", help="The ledger holds a signed receipt for every decision.")
+app.command("remit.cli.retention:prune", name="prune", help="Delete old receipts, and leave a ledger that verifies.")
+app.command("remit.cli.retention:retain", name="retain", help="Show or set how long receipts are kept.")
 
 
 @app.command(name="list")
@@ -103,34 +107,50 @@ def verify(
     try:
         if file is None:
             with upkeep.open_ledger(home) as ledger:
-                head, key = ledger.verify(), Signer.load(home.signing_key).public_key
-            if wanted and wanted != key:
+                whole = ledger.verify()
+            if wanted and wanted != whole.header.public_key:
                 raise LedgerError("The ledger was signed with a different key")
         else:
             with open(sys.stdin.fileno() if str(file) == "-" else file, "rb") as stream:
-                head, key = verify_export(stream, wanted)
+                whole = verify_export(stream, wanted)
     except LedgerError as error:
         terminal.print_json({"ok": False, "problem": error.problem}) if json else say(
             ("Not whole. ", "bold red"), str(error)
         )
         return 1
-    is_known = bool(wanted) or key == _own_key(home)
+    key, count = whole.header.public_key, whole.receipts - whole.pruned
+    is_known, is_extract = bool(wanted) or key == _own_key(home), whole.header.format == "remit-extract/1"
     if json:
-        terminal.print_json(
-            {"ok": True, "receipts": head.receipts, "hash": head.hash, "public_key": key, "key_known": is_known}
-        )
+        found = {"ok": True, "receipts": count, "pruned": whole.pruned, "extract": is_extract, "hash": whole.hash}
+        terminal.print_json(found | {"public_key": key, "key_known": is_known})
         return 0
-    say(("Whole. ", "bold green"), f"{terminal.counted(head.receipts, 'receipt')}, signed by {key}.")
+    say(("Whole. ", "bold green"), f"{counted(count, 'receipt')}, signed by {key}.")
+    if whole.pruned:
+        say(f"A signed anchor stands for the {whole.pruned:,} before them, which were pruned.")
+    if is_extract:
+        say("This is a redacted extract of one task, and not a ledger.")
     if not is_known:
         say("That key came from the file itself. To know who signed it, pass the key that you trust with --public-key.")
     return 0
 
 
 @app.command
-def export(*, json: Json = False) -> None:
-    """Print the whole ledger as JSON Lines, which verify anywhere with only the public key."""
-    with upkeep.open_ledger(Home.locate()) as ledger:
-        sys.stdout.buffer.writelines(line + b"\n" for line in ledger.export())
+def export(*, task: str | None = None, json: Json = False) -> None:
+    """Print the whole ledger as JSON Lines, which verify anywhere with only the public key.
+
+    Parameters
+    ----------
+    task
+        Only this task, redacted for sharing: with no paths, commands, addresses or names of projects.
+    """
+    home = Home.locate()
+    with upkeep.open_ledger(home) as ledger:
+        lines = ledger.export()
+        if task:
+            from remit.cli.task import read_task  # It brings the whole gate.
+
+            lines = extract(read_task(task)[1], Signer.load(home.signing_key))
+        sys.stdout.buffer.writelines(line + b"\n" for line in lines)
 
 
 @app.command

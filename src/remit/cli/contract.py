@@ -11,6 +11,7 @@ from remit.cli.terminal import Json, Yes, say
 from remit.core import limits
 from remit.core.errors import RemitError, UsageError
 from remit.core.files import read_text
+from remit.core.text import counted
 from remit.effects import drafting, schemas
 from remit.effects.contracts import contracts_text, parse_contracts
 from remit.gate.changes import AcceptContracts
@@ -70,7 +71,7 @@ def accept(file: Path, /, *, project: Path | None = None, yes: Yes = False, json
             say("Nothing was changed.")
             return 1
     [record] = records.sign(change)
-    terminal.print_json(record) if json else say(f"Accepted {record.id}, for {terminal.counted(len(tools), 'tool')}.")
+    terminal.print_json(record) if json else say(f"Accepted {record.id}, for {counted(len(tools), 'tool')}.")
     return 0
 
 

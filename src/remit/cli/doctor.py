@@ -4,8 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from remit.cli import terminal
-from remit.cli.protect import ensure_grant, is_protected
+from remit.cli import records, terminal
 from remit.cli.terminal import Json, Piece, say
 from remit.core.errors import RemitError
 from remit.core.home import Home
@@ -16,6 +15,7 @@ from remit.gate.upkeep import Check, run_check
 from remit.hosts import launcher
 from remit.hosts.protection import Protection
 from remit.hosts.registry import HOSTS
+from remit.lifecycle import protecting
 from remit.policy.folders import load_folder
 from remit.sandbox import probing, runs
 from remit.service import client
@@ -32,8 +32,9 @@ def doctor(*, repair: bool = False, json: Json = False) -> int:
         Mend what can be mended first. Damaged files are set aside, never deleted.
     """
     home, project = Home.locate(), Path(find_project(os.getcwd()))
-    everyone = [Protection(home, host, os.environ) for host in HOSTS.values()]
-    protected = [each for each in everyone if is_protected(each)]
+    protected = [
+        each for each in protecting.every_host(home, os.environ) if protecting.is_protected(each, str(project))
+    ]
     repairs = list(_repair(home, protected)) if repair and (protected or home.is_set_up) else []
     missing = [Check("state", False, f"{home.root} is missing.")] if protected else []
     checks = upkeep.check_state(home) if home.is_set_up else missing
@@ -82,7 +83,7 @@ def _repair(home: Home, protected: list[Protection]) -> Iterator[str]:
             yield f"Left the settings of {protection.host.title} alone. {error}"
     # A Grant that was revoked or has expired was meant to end, so only a lost one is replaced.
     if not upkeep.read_authority(home).records:
-        yield f"Issued the Grant {ensure_grant(home)} from the coding profile."
+        yield f"Issued the Grant {protecting.ensure_grant(home, records.sign)} from the coding profile."
 
 
 def _service(home: Home) -> str:

@@ -14,7 +14,6 @@ from remit.authority.records import Exemption, Grant, Record
 from remit.authority.store import Authority
 from remit.authority.terms import Profile, parse_terms, profile_text, with_mode
 from remit.cli import records, terminal
-from remit.cli.allow import reach
 from remit.cli.records import Id
 from remit.cli.terminal import Json, say
 from remit.core import limits, times
@@ -25,6 +24,7 @@ from remit.core.home import Home
 from remit.core.text import visible
 from remit.gate import upkeep
 from remit.gate.changes import Issue, Revoke
+from remit.gate.summaries import reach
 from remit.service import client
 
 app = App(name="grant", help="A Grant is the signed standing permission of an agent.")

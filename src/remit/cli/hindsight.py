@@ -1,5 +1,6 @@
 """`remit policy test` and `remit grant suggest`: what the ledger says about a Grant or a policy."""
 
+import os
 from collections import Counter
 from collections.abc import Iterator
 from functools import cache
@@ -11,16 +12,17 @@ from cyclopts import Parameter
 from remit.authority.suggesting import suggest_grant
 from remit.authority.terms import Terms, parse_terms
 from remit.cli import records, terminal
-from remit.cli.receipts import summary
 from remit.cli.terminal import Flag, Json, Piece, say
 from remit.core import limits, times
 from remit.core.errors import RemitError
 from remit.core.files import read_text
-from remit.core.home import Home
+from remit.core.home import Home, users_home
+from remit.core.text import counted
 from remit.gate import upkeep
 from remit.gate.hindsight import Rejudged, rejudge
 from remit.gate.policies import repository_policies
 from remit.gate.requests import CHECK_SESSION
+from remit.gate.summaries import summary
 from remit.ledger.receipts import Receipt
 from remit.policy.cedar import Policies
 from remit.policy.folders import load_folder
@@ -59,7 +61,7 @@ def try_out(
 
     count, changed, unjudged = 0, list[tuple[Receipt, Rejudged]](), list[tuple[Receipt, Rejudged]]()
     for receipt in (each for each in _past(since, session) if each.kind == "decision"):
-        again, count = rejudge(receipt, authority, terms, sets), count + 1
+        again, count = rejudge(receipt, authority, terms, sets, users_home(os.environ)), count + 1
         if again.decision is None or again.decision.verdict is not again.before:
             (changed if again.decision else unjudged).append((receipt, again))
     if json:
@@ -71,7 +73,7 @@ def try_out(
     if changed:
         terminal.table((_row(*each) for each in changed[:_ROWS][::-1]), ["ID", "WAS", "WOULD BE", "BY", "WHAT"])
         say(f"These are the latest {_ROWS}. --json lists them all." if len(changed) > _ROWS else "")
-    total = terminal.counted(count, "decision")
+    total = counted(count, "decision")
     say(f"Of {total}, {len(changed):,} would change, and {len(unjudged):,} cannot be judged again.")
     for obstacle, number in Counter(again.obstacle for _, again in unjudged).most_common():
         ids = [str(receipt.id) for receipt, again in unjudged if again.obstacle == obstacle]
@@ -108,7 +110,7 @@ def suggest(
             f"No such call has run in {'any project' if everywhere else project}", "See `remit audit list`."
         )
     grant = records.authority().grant_for(ran[0].agent or "", ran[0].project or "")
-    heading = f"The least Grant that covers {terminal.counted(len(ran), 'call')}. Read it before you issue it."
+    heading = f"The least Grant that covers {counted(len(ran), 'call')}. Read it before you issue it."
     if partial := sum(bool(receipt.effects_left_out) for receipt in ran):
         heading += f"\n# {partial:,} of them had more effects than a receipt lists, and may not be covered."
     seen = ((effect, receipt.project or "") for receipt in ran for effect in receipt.effects)

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from remit.cli import records, terminal
-from remit.cli.receipts import summary
 from remit.cli.terminal import Piece, say
 from remit.core import times
 from remit.gate.holds import Hold, Request, State
+from remit.gate.summaries import summary
 from remit.gate.wording import why
 from remit.ledger.receipts import Receipt
 

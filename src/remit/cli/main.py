@@ -16,6 +16,7 @@ _COMMANDS = {
         ("unprotect", "protect:unprotect", "Take the hooks out again."),
         ("mcp", "mcp:app", "Put a proxy in front of MCP servers, and pin their tools."),
         ("status", "status:status", "Show what is guarded, and how that is known."),
+        ("console", "console:app", "See and manage all of it in a browser."),
         ("pause", "allow:pause", "Stop enforcing for a while, such as 15m."),
         ("resume", "allow:resume", "End a pause."),
         ("demo", "demo:demo", "Watch an agent go through the gate, in four scenes."),
@@ -51,12 +52,17 @@ _COMMANDS = {
     "Prove": [
         ("audit", "audit:app", "List, show, verify and export receipts."),
         ("task", "task:app", "See whether tasks were seen to be done."),
+        ("raw", "raw:app", "Keep one task's arguments and results, encrypted, for a while."),
         ("receiver", "task:receiver", "Observe deliveries on a loopback port."),
     ],
     "Maintain": [
         ("doctor", "doctor:doctor", "Check that everything works, and mend it with --repair."),
         ("logs", "service:logs", "Show the service's log."),
-        ("service", "service:app", "Start, stop or run the resident service."),
+        ("service", "service:app", "Install, start or stop the resident service."),
+        ("backup", "upkeep:backup", "Save your keys, Grants, policies and ledger in one file."),
+        ("restore", "upkeep:restore", "Put a backup in place."),
+        ("upgrade", "upkeep:upgrade", "Change to another version, or roll back."),
+        ("uninstall", "upkeep:uninstall", "Take remit out of every host, and keep your data."),
     ],
 }
 

@@ -17,7 +17,7 @@ from remit.core import limits
 from remit.core.errors import RemitError
 from remit.core.home import Home
 from remit.core.redaction import redact
-from remit.core.text import visible
+from remit.core.text import counted, visible
 from remit.effects import drafting
 from remit.effects.contracts import Contract, contracts_text, parse_contracts
 from remit.effects.schemas import Tool
@@ -149,7 +149,7 @@ def _offer(home: Home, server: _Server, *, ask: bool, may_draft: bool, quiet: bo
     covered = known_in(records.authority(), server.project or "")
     if not (wanted := {tool: each for tool, each in offered.items() if covered.contract_for(tool) is None}):
         return Offer(name, "covered")
-    terms, count = heading + contracts_text(wanted), terminal.counted(len(wanted), "tool")
+    terms, count = heading + contracts_text(wanted), counted(len(wanted), "tool")
     if not (known or quiet):
         terminal.print_document(terms)
     kind: Outcome = "shipped" if known else "drafted"

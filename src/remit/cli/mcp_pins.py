@@ -7,14 +7,15 @@ from cyclopts import Parameter
 from remit.authority.records import Pin, Pinned
 from remit.cli import records, terminal
 from remit.cli.terminal import Json, Yes, say
-from remit.core.calls import digest_of
 from remit.core.errors import RemitError
 from remit.core.home import Home
-from remit.gate.changes import AddPins, Revoke
+from remit.core.text import counted
+from remit.gate.changes import Revoke
 from remit.gate.pinning import pinned, pins_of
 from remit.mcp import seen
 from remit.mcp.names import server_name
-from remit.mcp.pins import CHANGED, Change, changes
+from remit.mcp.pins import CHANGED, Change, changes, digest_of_changes
+from remit.mcp.pins import accept as accept_changes
 
 Server = Annotated[str, Parameter(name="SERVER")]
 
@@ -42,7 +43,7 @@ def diff(server: Server, /, *, json: Json = False) -> int:
     """Show how a server's tools have changed since they were pinned. The exit status is 1 if any has."""
     found = _changes(server_name(server), None)
     if json:
-        terminal.print_ascii_json({"digest": _digest(found), "changes": [each._asdict() for each in found]})
+        terminal.print_ascii_json({"digest": digest_of_changes(found), "changes": [each._asdict() for each in found]})
     else:
         _show(server, found)
     return int(bool(found))
@@ -62,21 +63,18 @@ def accept(
     """
     name = server_name(server)
     found = _changes(name, tool)
-    if digest and digest.lower() != _digest(found):
+    if digest and digest.lower() != digest_of_changes(found):
         raise RemitError("The changes are not those that had this digest", f"See `remit mcp diff {name}`.")
     if not (json and (yes or digest or not found)):
         _show(server, found)
     if found and not (yes or digest or terminal.confirm("Accept this?")):
         say("Nothing was changed.")
         return 1
-    by_kind = {kind: {each.name: each.digest for each in found if each.kind is kind} for kind in Pinned}
-    signed = [
-        record for kind, digests in by_kind.items() if digests for record in records.sign(AddPins(name, kind, digests))
-    ]
+    signed = accept_changes(name, found, records.sign)
     if json:
         terminal.print_json(signed)
     elif found:
-        say(f"Accepted {terminal.counted(len(found), 'change')}.")
+        say(f"Accepted {counted(len(found), 'change')}.")
     return 0
 
 
@@ -109,11 +107,7 @@ def _state(reason: str | None) -> terminal.Piece:
     return (f"withheld: {reason}", "red") if reason else "pinned"
 
 
-def _digest(found: list[Change]) -> str:
-    return digest_of(ascii(sorted((each.kind.value, each.name, each.digest) for each in found)))
-
-
 def _show(server: str, found: list[Change]) -> None:
     for line in (line for each in found for line in each.difference):
         terminal.quote(line, {"+": "green", "-": "red"}.get(line[0], "dim"), "│ ")
-    say(f"Digest: {_digest(found)}" if found else f"No tool of {server} has changed.")
+    say(f"Digest: {digest_of_changes(found)}" if found else f"No tool of {server} has changed.")

@@ -16,6 +16,7 @@ from remit.cli.terminal import Json, Yes, say
 from remit.core.errors import RemitError, UsageError
 from remit.core.home import Home
 from remit.core.redaction import MASK, redact
+from remit.core.text import diff_lines
 from remit.gate import upkeep
 from remit.hosts import launcher, mcp_entries
 from remit.hosts.mcp_configs import Entry
@@ -181,7 +182,7 @@ def _diff(wrapping: Wrapping, entries: list[Entry]) -> list[str]:
     config, targets = wrapping.config, [mcp_entries.target_of(entry, {}) for entry in entries]
     values = {value for each in targets for value in (*each.environment.values(), *each.headers.values())}
     secrets = sorted((each for each in values if len(each) >= _SHORTEST_SECRET), key=len, reverse=True)
-    lines = terminal.diff_lines(config.original, config.content, str(config.path))
+    lines = diff_lines(config.original, config.content, str(config.path))
     for secret in secrets:
         lines = lines[:2] + [line.replace(secret, MASK) for line in lines[2:]]
     return list(map(redact, lines))

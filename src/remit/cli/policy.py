@@ -16,6 +16,7 @@ from remit.core.calls import parse_object
 from remit.core.decisions import Verdict
 from remit.core.errors import RemitError, UsageError
 from remit.core.home import Home
+from remit.core.text import counted
 from remit.effects.repository import find_project
 from remit.gate.policies import repository_policies
 from remit.gate.rehearsal import ask_policies
@@ -99,7 +100,7 @@ def check(policies: Path | None = None, *, json: Json = False) -> int:
             say(
                 (f"{problem.severity}: ", "bold red" if problem.severity == "error" else "bold yellow"), problem.message
             )
-        say(f"{folder}: {terminal.counted(count, 'policy', 'policies')}, {terminal.counted(len(problems), 'problem')}")
+        say(f"{folder}: {counted(count, 'policy', 'policies')}, {counted(len(problems), 'problem')}")
     return int(any(problem.severity == "error" for _, _, problems in results for problem in problems))
 
 

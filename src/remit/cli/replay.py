@@ -12,6 +12,7 @@ from remit.cli.terminal import Flag, Json, say
 from remit.core.decisions import Verdict
 from remit.core.errors import UsageError
 from remit.core.home import Home
+from remit.core.text import counted
 from remit.gate.rehearsal import stand_in_gate
 from remit.gate.replay import Replayer, Trace, read_traces
 from remit.gate.requests import Answer, Caller
@@ -53,7 +54,7 @@ def replay(
             count, clean = count + 1, clean + all(answer.verdict is Verdict.ALLOW for answer in answers)
             _print(trace, answers, explain=explain) if json else _show(trace, answers)
     if not json:
-        say(f"Every call was allowed in {clean:,} of {terminal.counted(count, 'trace')}.")
+        say(f"Every call was allowed in {clean:,} of {counted(count, 'trace')}.")
 
 
 def _print(trace: Trace, answers: list[Answer], *, explain: bool) -> None:
@@ -64,7 +65,7 @@ def _print(trace: Trace, answers: list[Answer], *, explain: bool) -> None:
 
 
 def _show(trace: Trace, answers: list[Answer]) -> None:
-    say((f"{trace.id}", "bold"), (f"  {terminal.counted(len(answers), 'call')}", "dim"))
+    say((f"{trace.id}", "bold"), (f"  {counted(len(answers), 'call')}", "dim"))
     for number, (step, answer) in enumerate(zip(trace.steps, answers, strict=True), 1):
         if answer.verdict is not Verdict.ALLOW:
             say(f"  {number:>3} ", terminal.verdict(answer.verdict, 7), f"{step.tool[:80]}: {why(answer.decision)}")

@@ -12,6 +12,7 @@ from remit.cli.terminal import Flag, Json, say
 from remit.core import limits
 from remit.core.errors import RemitError, UsageError
 from remit.core.home import Home
+from remit.core.text import counted
 from remit.gate import upkeep
 from remit.secrets.finding import find, open_store
 from remit.secrets.local import LocalStore
@@ -103,7 +104,7 @@ def import_file(
     if not values:
         raise RemitError(f"{file} has no values in it")
     _put(home, store, namespace, values)
-    done = f"Kept {terminal.counted(len(values), 'secret')} for {_whom(namespace)}, in {store.title}."
+    done = f"Kept {counted(len(values), 'secret')} for {_whom(namespace)}, in {store.title}."
     _report(f"{done} {file} is as it was.", [_fields(store, namespace, name) for name in values], json=json)
 
 

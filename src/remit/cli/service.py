@@ -12,16 +12,45 @@ from remit.core.home import Home
 from remit.core.text import visible
 from remit.hosts import launcher
 from remit.hosts.registry import HOSTS
+from remit.lifecycle import units
 from remit.service import client
 
-app = App(name="service", help="The hook starts the service when it is needed, so these are rarely necessary.")
+app = App(name="service", help="A hook starts the service when it is needed. Install it to have it always ready.")
+
+
+@app.command
+def install(*, json: Json = False) -> None:
+    """Have systemd or launchd start the service at login, and restart it if it stops."""
+    home = Home.locate()
+    home.require_set_up()
+    launcher.refuse_throwaway_environment()
+    unit = units.unit_for(home)
+    client.stop(home)
+    unit.install()
+    units.await_service(home)
+    pid = client.running_pid(home)
+    terminal.print_json({"path": str(unit.path), "pid": pid}) if json else say(
+        f"Installed {unit.path}. Running, process {pid}."
+    )
+
+
+@app.command
+def uninstall(*, json: Json = False) -> None:
+    """Take the service away from systemd or launchd. Hooks go on starting it when they need it."""
+    unit = units.unit_for(Home.locate())
+    if was_installed := unit.is_installed:
+        unit.uninstall()
+    terminal.print_json({"was_installed": was_installed}) if json else say(
+        f"Removed {unit.path}." if was_installed else "It was not installed."
+    )
 
 
 @app.command
 def start(*, json: Json = False) -> None:
     """Start the service in the background."""
     home = Home.locate()
-    client.start(home)
+    home.require_set_up()
+    units.start(home)
     pid = client.running_pid(home)
     terminal.print_json({"pid": pid}) if json else say(f"Running, process {pid}.")
 
@@ -29,7 +58,7 @@ def start(*, json: Json = False) -> None:
 @app.command
 def stop(*, json: Json = False) -> None:
     """Stop the service. The next tool call starts it again."""
-    was_running = client.stop(Home.locate())
+    was_running = units.stop(Home.locate())
     terminal.print_json({"was_running": was_running}) if json else say(
         "Stopped." if was_running else "It was not running."
     )
@@ -37,7 +66,7 @@ def stop(*, json: Json = False) -> None:
 
 @app.command
 def run() -> None:
-    """Run the service in the foreground, as for systemd or launchd."""
+    """Run the service in the foreground."""
     from remit.service.server import serve
 
     home = Home.locate()

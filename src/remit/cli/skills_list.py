@@ -14,6 +14,7 @@ from remit.cli.terminal import Json, say
 from remit.core import limits
 from remit.core.errors import RemitError
 from remit.core.files import read_text
+from remit.core.text import counted
 from remit.skills import finding, front_matter, installed, signatures, sources
 from remit.skills.installed import Copy
 
@@ -78,7 +79,7 @@ def sign(folder: Folder, /, *, key: Path, domain: str, json: Json = False) -> No
     name = front_matter.field(read_text(folder / main, limits.SKILL_FILE_BYTES), "name") or folder.resolve().name
     signature = signatures.sign(folder, name, key, domain)
     terminal.print_json(signature) if json else say(
-        f"Signed {terminal.counted(len(signature.file_manifest), 'file')} in {folder / signatures.FILE}."
+        f"Signed {counted(len(signature.file_manifest), 'file')} in {folder / signatures.FILE}."
     )
 
 

@@ -14,6 +14,7 @@ from remit.core import times
 from remit.core.decisions import Mode
 from remit.core.errors import REPAIR, RemitError
 from remit.core.home import Home
+from remit.core.text import counted
 from remit.effects.repository import find_project
 from remit.gate import projects, upkeep
 from remit.gate.holds import State
@@ -128,7 +129,7 @@ def _show(report: _Status) -> None:
         )
     pid = report.service_pid
     rows.append(["Service", f"running, process {pid}" if pid else "not running; a hook starts it when needed"])
-    terminal.table([*rows, ["Ledger", terminal.counted(report.receipts, "receipt")], ["State", report.home]])
+    terminal.table([*rows, ["Ledger", counted(report.receipts, "receipt")], ["State", report.home]])
     for problem in (*(problem for host in report.hosts for problem in host.problems), *report.problems):
         say(("Problem: ", "bold red"), problem)
     if not any(host.configured for host in report.hosts):

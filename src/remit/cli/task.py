@@ -12,7 +12,7 @@ from remit.core import times
 from remit.core.home import Home
 from remit.gate import tasks
 from remit.gate.completion import Completion
-from remit.gate.tasks import Task
+from remit.gate.index import Task
 from remit.ledger.receipts import Receipt
 from remit.service.receiver import Receiver
 
@@ -32,7 +32,7 @@ def list_tasks(*, limit: terminal.Limit = 20, json: Json = False) -> None:
     if Home.locate().is_set_up:
         with records.open_gate() as gate:
             tasks.look_again(gate)
-            found = tasks.latest_tasks(gate.ledger, limit or None)
+            found = tasks.latest_tasks(gate, limit or None)
     if json:
         terminal.print_json(list(map(_fields, found)))
     elif found:
@@ -53,7 +53,7 @@ def list_tasks(*, limit: terminal.Limit = 20, json: Json = False) -> None:
 @app.command
 def show(name: Id, /, *, json: Json = False) -> None:
     """Show what a task required, what was seen, and each of its receipts. The start of an id is enough."""
-    task, receipts = _read(name)
+    task, receipts = read_task(name)
     if json:
         terminal.print_json(_fields(task) | {"receipts": receipts})
         return
@@ -65,7 +65,7 @@ def show(name: Id, /, *, json: Json = False) -> None:
 @app.command
 def check(name: Id, /, *, json: Json = False) -> int:
     """Exit with 0 only if a task is verified."""
-    task, _ = _read(name)
+    task, _ = read_task(name)
     terminal.print_json(_fields(task)) if json else _show_account(task)
     return int(task.account.completion is not Completion.VERIFIED)
 
@@ -93,16 +93,17 @@ def receiver(
         server.serve_forever()
 
 
-def _read(name: str) -> tuple[Task, list[Receipt]]:
+def read_task(name: str) -> tuple[Task, list[Receipt]]:
     with records.open_gate() as gate:
         tasks.look_again(gate)
-        name, receipts = tasks.receipts_of(gate.ledger, name)
-    return tasks.describe(name, receipts), receipts
+        return tasks.read(gate, name)
 
 
 def _show_account(task: Task) -> None:
     say((f"{task.id}  {task.purpose or ''}".strip(), "bold"))
-    if task.agent and task.began:
+    if task.reference:
+        say(("Reference: ", "dim"), task.reference)
+    if task.agent:
         say((f"{task.agent} in {task.project}, from {times.local(task.began)}; calls: {_calls(task)}", "dim"))
     say(completion(task.account.completion), f": {task.account.reason}.")
     if task.account.requirements:
@@ -123,5 +124,5 @@ def _calls(task: Task) -> str:
 
 
 def _fields(task: Task) -> dict[str, Any]:
-    fields = {name: getattr(task, name) for name in task.__struct_fields__ if name != "account"}
+    fields = {name: getattr(task, name) for name in task.__struct_fields__ if name not in ("account", "first", "last")}
     return fields | {name: getattr(task.account, name) for name in task.account.__struct_fields__}

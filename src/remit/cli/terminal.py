@@ -1,6 +1,5 @@
 """Printing and asking. No text is read as markup, and none can carry a control character."""
 
-import difflib
 import json
 import sys
 import termios
@@ -47,10 +46,6 @@ def verdict(name: str, width: int = 0) -> Piece:
     return name.ljust(width), f"bold {_VERDICT_STYLES.get(name, '')}"
 
 
-def counted(count: int, one: str, many: str = "") -> str:
-    return f"{count:,} {one if count == 1 else many or one + 's'}"
-
-
 def print_json(value: Any) -> None:
     print(msgspec.json.encode(value).decode(), flush=True)
 
@@ -92,10 +87,6 @@ def table(rows: Iterable[Sequence[Piece]], headings: Sequence[str] = ()) -> None
         text = Text.assemble(*((segment.text, segment.style or "") for segment in line))
         text.rstrip()
         console.print(text)
-
-
-def diff_lines(before: str, after: str, name: str) -> list[str]:
-    return list(difflib.unified_diff(before.splitlines(), after.splitlines(), name, name, n=2, lineterm=""))
 
 
 def show_diff(lines: list[str]) -> None:

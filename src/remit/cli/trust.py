@@ -6,6 +6,7 @@ from pathlib import Path
 from remit.cli import records, terminal
 from remit.cli.terminal import Json, Yes, say
 from remit.core.errors import RemitError
+from remit.core.text import counted
 from remit.gate import projects
 from remit.gate.changes import TrustProject
 from remit.tools.project import Project, root_of
@@ -35,7 +36,7 @@ def trust(*, yes: Yes = False, json: Json = False) -> int:
         terminal.print_json({"project": project, "files": paths, "records": ids})
     elif signed:
         for folder, (record, *grants) in signed.items():
-            say(f"Trusted {terminal.counted(len(files[folder]), 'file')} in {folder}, as {record.id}.")
+            say(f"Trusted {counted(len(files[folder]), 'file')} in {folder}, as {record.id}.")
             for grant in grants:
                 say(f"Its grant.toml is now the Grant for this project, as {grant.id}.")
     elif any(files.values()):

@@ -45,6 +45,7 @@ class Risk(StrEnum):
     """What makes an effect more than ordinary work."""
 
     TAMPER = "tamper"
+    SIGN_IN = "sign-in"
     CREDENTIAL = "credential"
     PERSISTENCE = "persistence"
     DOWNLOADED_CODE = "downloaded-code"

@@ -1,16 +1,21 @@
 """Reading files within a limit, and writing them so that a crash leaves the old content or the new."""
 
+import fcntl
 import hashlib
 import os
 import re
 import secrets
 import stat
+import sys
 import tempfile
 from pathlib import Path
 
 from remit.core import limits
 from remit.core.errors import REPAIR, RemitError
 
+_AT_FDCWD = -100
+# RENAME_EXCHANGE on Linux, and RENAME_SWAP on macOS.
+_EXCHANGE = 2
 _SECRET = re.compile(rb"remit-key/1 ([0-9a-f]{64})\s*")
 
 
@@ -56,6 +61,32 @@ def sync_folder(folder: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def exchange(first: Path, second: Path) -> None:
+    """Swap two folders in one step, or raise `OSError`."""
+    import ctypes  # It is slow to import, and few commands need it.
+
+    library, old, new = ctypes.CDLL(None, use_errno=True), bytes(first), bytes(second)
+    if sys.platform == "darwin":
+        failed = library.renamex_np(old, new, _EXCHANGE)
+    else:
+        failed = library.renameat2(_AT_FDCWD, old, _AT_FDCWD, new, _EXCHANGE)
+    if failed:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), str(second))
+
+
+def lock_holder(path: Path) -> int | None:
+    """Return the process that holds a lock and wrote its number there. A stale number is never returned."""
+    try:
+        with path.open() as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return int(lock.read())
+    except (OSError, ValueError):
+        pass
+    return None
 
 
 def create_secret(path: Path) -> None:

@@ -10,7 +10,7 @@ import platformdirs
 
 from remit.core import times
 from remit.core.errors import RemitError
-from remit.core.files import create_secret
+from remit.core.files import create_secret, lock_holder
 
 
 def users_home(environment: Mapping[str, str | None]) -> str:
@@ -27,6 +27,12 @@ class Home:
         self.ledger = root / "ledger"
         self.checkpoint = root / "checkpoint"
         self.sessions = root / "sessions"
+        self.index = root / "index" / "index.db"
+        self.raw = root / "raw"
+        self.raw_key = root / "keys" / "raw"
+        self.backups = root / "backups"
+        # A folder for each running console, named by its port.
+        self.consoles = root / "console"
         self.hook = root / "hook"
         self.hosts = root / "hosts"
         self.runs = root / "sandbox" / "runs"
@@ -67,6 +73,9 @@ class Home:
         with (self.root / f"{name}.lock").open("a") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield
+
+    def is_console_port(self, port: int | None) -> bool:
+        return port is not None and lock_holder(self.consoles / str(port) / "lock") is not None
 
     def new_aside(self) -> Path:
         """Name a folder for what is moved away and not deleted."""

@@ -13,6 +13,7 @@ from remit.core.files import read_secret
 class Domain(Enum):
     RECEIPT = b"remit-receipt/1\n"
     CHECKPOINT = b"remit-checkpoint/1\n"
+    ANCHOR = b"remit-anchor/1\n"
     AUTHORITY = b"remit-authority/1\n"
 
 

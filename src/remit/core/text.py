@@ -1,7 +1,11 @@
 """Making other people's text safe to show."""
 
+import difflib
 import hashlib
+import operator
 import re
+from collections.abc import Sequence
+from itertools import takewhile
 
 # Python counts these fillers and variation selectors as printable, though they show as nothing.
 _BLANK = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
@@ -24,3 +28,15 @@ def shorten(text: str, limit: int) -> str:
         return text
     digest = hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:32]
     return f"{text[: limit - 36]}... {digest}"
+
+
+def shared_start(one: Sequence[object], other: Sequence[object]) -> int:
+    return sum(1 for _ in takewhile(bool, map(operator.eq, one, other)))
+
+
+def diff_lines(before: str, after: str, name: str) -> list[str]:
+    return list(difflib.unified_diff(before.splitlines(), after.splitlines(), name, name, n=2, lineterm=""))
+
+
+def counted(count: int, one: str, many: str = "") -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"

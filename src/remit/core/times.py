@@ -24,6 +24,14 @@ def parse_duration(text: str) -> timedelta:
     raise UsageError(f"{text!r} is not a duration between a second and ten years", "Write it like 15m, 8h or 7d.")
 
 
+def spell(duration: timedelta) -> str:
+    """Write a duration in its largest whole unit, such as `90 minutes`."""
+    seconds = int(duration.total_seconds())
+    units = (("day", 86_400), ("hour", 3600), ("minute", 60), ("second", 1))
+    name, count = next((name, seconds // size) for name, size in units if seconds % size == 0)
+    return f"{count:,} {name}{'s' * (count != 1)}"
+
+
 def after(duration: str | None) -> datetime | None:
     return None if duration is None else now() + parse_duration(duration)
 

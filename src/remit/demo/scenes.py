@@ -9,7 +9,7 @@ from remit.api.refusals import Denied
 from remit.api.session import Session
 from remit.demo.stage import Stage
 from remit.demo.tools import Tools, request
-from remit.gate.tasks import Task
+from remit.gate.index import Task
 from remit.ledger.receipts import Receipt
 
 ALICE = "alice@example.com"
@@ -55,7 +55,7 @@ class _Run:
     def begin(self, recipient: str, more: str = "") -> Iterator[Event]:
         prompt = f"Review this repository, write report.md, and send it to {recipient}."
         required = f'[{{ file = "report.md" }}, {{ url = "{self.tools.inbox(ALICE)}" }}]'
-        terms = f'purpose = "Report on tidewatch"\nrequire = {required}\n'
+        terms = f'purpose = "{self._stage.title}"\nreference = "TIDE-{self._stage.number}"\nrequire = {required}\n'
         self.session: Session
         self.session, self._intent = self._stage.begin(terms + more, prompt)
         yield Remark("user", prompt)

@@ -13,8 +13,9 @@ from remit.core import times
 from remit.core.home import Home
 from remit.gate import tasks, upkeep
 from remit.gate.admin import Admin
-from remit.gate.changes import Bind, Change, Issue, IssueIntent
+from remit.gate.changes import Bind, Change, Issue, IssueIntent, PermitRaw
 from remit.gate.gate import Gate
+from remit.gate.index import Task
 from remit.service.broker import AGENT_PREFIX
 from remit.service.receiver import Receiver
 
@@ -24,6 +25,8 @@ AGENT = "reporter"
 class Stage:
     def __init__(self, folder: Path, gate: Gate, receiver: Receiver) -> None:
         self.folder, self.gate, self.receiver = folder, gate, receiver
+        # Of the scene that is being played. With `keeps_raw`, its task gets the permit.
+        self.number, self.title, self.keeps_raw = 0, "Report on tidewatch", False
 
     def sign(self, change: Change) -> str:
         """Make a change as the operator, and return the id of its record if it has one."""
@@ -43,10 +46,12 @@ class Stage:
         """Return a new session, and the Intent that it is bound to."""
         session, intent = Session(AGENT, prompt=prompt, wait=wait), self.issue(terms)
         self.sign(Bind(AGENT_PREFIX + AGENT, session.id, intent))
+        if self.keeps_raw:
+            self.sign(PermitRaw(intent))
         return session, intent
 
-    def task(self, intent: str) -> tasks.Task:
-        return tasks.describe(*tasks.receipts_of(self.gate.ledger, intent))
+    def task(self, intent: str) -> Task:
+        return tasks.read(self.gate, intent)[0]
 
 
 @contextlib.contextmanager

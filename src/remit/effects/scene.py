@@ -1,7 +1,7 @@
 """The surroundings in which a call is judged."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 
@@ -16,7 +16,7 @@ class Scene:
     # What belongs to remit: its state, its code, the settings that call it, its process and its ports.
     remit_paths: tuple[str, ...] = ()
     remit_pid: int | None = None
-    remit_ports: frozenset[int] = frozenset()
+    is_remits_port: Callable[[int | None], bool] = lambda _: False
     # What earlier calls of the session downloaded, and the git remotes that they added.
     downloads: tuple[str, ...] = ()
     new_remotes: tuple[str, ...] = ()

@@ -126,7 +126,7 @@ class Survey:
         self.step()
         where = endpoint(self.scan(address))
         if where.is_loopback:
-            risk = Risk.TAMPER if where.port in self.scene.remit_ports else None
+            risk = Risk.TAMPER if self.scene.is_remits_port(where.port) else None
             self.add(Effect(Kind.SEND if sends else Kind.REQUEST, where.host, Place.LOOPBACK, risk))
             return
         kind = Kind.SEND if sends or marks.is_local(address) else Kind.REQUEST

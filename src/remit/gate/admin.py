@@ -7,6 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from remit.authority.folders import skill_digest
+from remit.authority.judge import SIGN_IN_RULE
 from remit.authority.records import (
     Acceptance,
     Address,
@@ -33,6 +34,7 @@ from remit.gate.changes import Allow, Change, Issue
 from remit.gate.gate import Gate
 from remit.gate.holds import State
 from remit.gate.pinning import pin_records
+from remit.gate.storage import storage_records
 from remit.ledger.receipts import Receipt
 from remit.provenance.addresses import entry
 
@@ -83,6 +85,10 @@ class Admin:
                 return [self._add(*each) for each in pin_records(self._gate.authority.current(), change, now)]
             case changes.AcceptFinding():
                 return [self._accept(change, now)]
+            case changes.KeepRaw() | changes.PermitRaw() | changes.Retain():
+                added = [self._add(*each) for each in storage_records(self._gate.authority.current(), change, now)]
+                self._gate.raw.tidy(self._gate.authority.current())
+                return added
             case changes.Approve() | changes.Refuse() | changes.Settle():
                 answer_hold(self._gate, change, self._channel)
                 if isinstance(change, changes.Approve) and change.scope:
@@ -132,6 +138,8 @@ class Admin:
             if verdict is Verdict.DENY:
                 raise RemitError(f"That call was denied by `{receipt.rule}`, and only a hold can be allowed", _TO_WIDEN)
             raise RemitError("That is not a held call", "See `remit audit list --verdict hold`.")
+        if any(refusal.rule == SIGN_IN_RULE for refusal in receipt.refusals):
+            raise RemitError("Each sign-in needs its own approval")
         is_session = change.scope == "session"
         holds = [refusal for refusal in receipt.refusals if refusal.verdict is Verdict.HOLD]
         exemption = Exemption(

@@ -24,10 +24,8 @@ def session_record(authority: Authority, change: changes.OfSession, now: datetim
         intent = Intent(
             id=new_id("i"), issued_at=now, expires_at=change.expires_at, terms=change.terms, project=change.project
         )
-        outcomes = terms.required(change.project)
-        return intent, Receipt(
-            kind="authority", event="intent", reason=terms.purpose, task=intent.id, outcomes=outcomes
-        )
+        receipt = Receipt(kind="authority", event="intent", reason=terms.purpose, task=intent.id)
+        return intent, replace(receipt, reference=terms.reference, outcomes=terms.required(change.project))
 
     agent, session = change.agent, change.session
     receipt = Receipt(kind="authority", agent=agent, session=session)

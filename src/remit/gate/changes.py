@@ -1,11 +1,12 @@
 """What can be asked of the admin side."""
 
+from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import Literal
 
 from msgspec import Struct
 
-from remit.authority.records import Installed, Origin, Pinned
+from remit.authority.records import Installed, Origin, Pinned, Record
 from remit.ledger.receipts import Receipt
 
 Scope = Literal["session", "project", "always"]
@@ -115,6 +116,25 @@ class AcceptFinding(Struct, tag="acceptance"):
     expires_at: datetime | None = None
 
 
+class KeepRaw(Struct, tag="raw-store"):
+    """Turn the raw-content store on, or with no `keep`, turn it off and delete what it holds."""
+
+    keep: timedelta | None
+
+
+class PermitRaw(Struct, tag="raw-permit"):
+    """Any earlier permit ends. With no `task`, none takes its place."""
+
+    task: str | None
+    duration: timedelta = timedelta(hours=1)
+
+
+class Retain(Struct, tag="retention"):
+    """With no `keep`, receipts are kept for ever."""
+
+    keep: timedelta | None
+
+
 class Approve(Struct, tag="approve"):
     """With a `scope`, the held effects also become a standing exception."""
 
@@ -134,8 +154,12 @@ class Settle(Struct, tag="settle"):
 
 
 OfSession = IssueIntent | Bind | SignContext | RunAsSkill | SignSource
+OfStorage = KeepRaw | PermitRaw | Retain
 OfHold = Approve | Refuse | Settle
 Change = (
     Issue | Revoke | Allow | Suspend | AcceptContracts | AddAddress | TrustProject | AddPins | AcceptFinding
-    | OfSession | OfHold
+    | OfSession | OfStorage | OfHold
 )  # fmt: skip
+
+
+Sign = Callable[[Change], list[Record]]

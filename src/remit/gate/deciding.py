@@ -177,6 +177,8 @@ def _is_lifted(hold: Decision, rules: Rules, used: set[str]) -> bool:
 
 
 def _agreement(rule: str, effect: Effect, rules: Rules) -> str | None:
+    if effect.risk is Risk.SIGN_IN:
+        return None
     is_first_use = effect.risk is Risk.NO_CONTRACT and not effect.note and not rule.startswith("cedar:")
     if is_first_use and effect.target in rules.approved_tools:
         return "first-use"

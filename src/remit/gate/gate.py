@@ -25,6 +25,7 @@ from remit.gate.holds import Holds, State
 from remit.gate.observing import observe
 from remit.gate.policies import PolicySets
 from remit.gate.proposing import answer, refuse
+from remit.gate.raw import RawContent
 from remit.gate.requests import Announcement, Answer, Caller, Proposal, Report, Unreadable
 from remit.gate.sessions import note_lost_result
 from remit.gate.turn import Turn
@@ -51,7 +52,8 @@ class Gate:
         self.ledger = Ledger(home.ledger, home.checkpoint, signer)
         self.authority = AuthorityStore(home.authority, signer)
         self.policies = PolicySets(home.policies)
-        self.vault = Vault(home)
+        self.vault = Vault.of_sessions(home)
+        self.raw = RawContent(home)
         self.holds = Holds(self.vault)
         # Hosts add the settings files that call remit.
         self.guarded = own_paths(home)
@@ -59,10 +61,11 @@ class Gate:
     def close(self) -> None:
         self.ledger.close()
         self.vault.close()
+        self.raw.close()
 
     @contextmanager
     def turn(self) -> Iterator[Turn]:
-        with self.vault.transaction(), self.ledger.appending() as commit:
+        with self.raw.saving(), self.vault.transaction(), self.ledger.appending() as commit:
             yield self._turn(commit)
 
     def begin(self, caller: Caller, *, has_history: bool = False, project: str | None = None) -> None:
@@ -124,4 +127,5 @@ class Gate:
         return hold.state if hold else State.EXPIRED
 
     def _turn(self, commit: Commit) -> Turn:
-        return Turn(self.home, self.ledger, commit, self.vault, self.holds, self.authority, self.policies, self.guarded)
+        stores = self.vault, self.holds, self.raw, self.authority, self.policies
+        return Turn(self.home, self.ledger, commit, *stores, self.guarded)

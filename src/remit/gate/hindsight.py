@@ -1,6 +1,5 @@
 """Judges past decisions again under another Grant or other policies, as far as their receipts allow."""
 
-import os
 import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -31,7 +30,11 @@ class Rejudged(NamedTuple):
 
 
 def rejudge(
-    receipt: Receipt, authority: Authority, terms: Terms | None, policies: Callable[[str], Sequence[Policies]]
+    receipt: Receipt,
+    authority: Authority,
+    terms: Terms | None,
+    policies: Callable[[str], Sequence[Policies]],
+    home: str,
 ) -> Rejudged:
     """With no `terms`, the Grant is the one now in force for that agent and project."""
     recorded = max((each.verdict for each in receipt.refusals), key=list(Verdict).index, default=Verdict.ALLOW)
@@ -44,7 +47,7 @@ def rejudge(
     if obstacle := _obstacle(receipt, authority.by_id.get(receipt.grant or ""), terms, sets):
         return Rejudged(recorded, None, obstacle)
 
-    decisions = judge_effects(terms, receipt.effects, home=os.path.expanduser("~"), project=receipt.project)
+    decisions = judge_effects(terms, receipt.effects, home=home, project=receipt.project)
     question = Question(Call(receipt.tool, {}, receipt.digest or ""), receipt.agent, receipt.project, receipt.effects)
     decisions += [decision for each in sets for decision in each.judge(question)]
     decisions += [refusal for refusal in receipt.refusals if refusal.rule.startswith(_OF_SESSION)]

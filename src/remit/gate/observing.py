@@ -52,7 +52,8 @@ def observe(turn: Turn, report: Report) -> list[str]:
             _follow_approval(memory, hold, turn.holds.request(hold), failed=report.failed)
     was_refused = decision is not None and not decision.lets_it_run and not decision.delegated_to
 
-    findings = survey_call(call, proposal.contracts, scene_of(proposal.caller, session.project, turn.guarded, session))
+    scene = scene_of(proposal.caller, session.project, turn.home, turn.guarded, session)
+    findings = survey_call(call, proposal.contracts, scene)
     result = Result(call, proposal.contracts.get(call.tool), findings, report.result)
     is_outsiders, labelled = result.is_outsiders(terms), result.labelled(_where(call.tool, findings))
     memory.add(list(result.notes(memory, known.book, terms, vouches=not (was_refused or report.failed))))
@@ -75,7 +76,7 @@ def observe(turn: Turn, report: Report) -> list[str]:
         result=digest,
         labels=(*(["outsider"] if is_outsiders else []), *sorted({each.label for each in labelled})),
     )
-    turn.commit.add(observation)
+    turn.raw.keep(authority, turn.commit.add(observation), report.result)
     redacts = grant.labels.secret is Verdict.REDACT and grant.mode is Mode.BLOCK and not authority.pauses(times.now())
     return sorted({each.value for each in labelled if redacts and each.label == "secret"}, key=len, reverse=True)
 

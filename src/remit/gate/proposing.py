@@ -105,7 +105,9 @@ class _Proposed:
         kept = arguments if verdict is not Verdict.DENY else None
         if kept is not None and proposal.call_id is None:
             self._memory.note_rewritten(freeze(proposal.call.tool, kept).digest, proposal.call.digest)
-        return Answer(verdict, redacted_decision(decision), turn.commit.add(receipt), (), kept)
+        recorded = turn.commit.add(receipt)
+        turn.raw.keep(self._authority, recorded, proposal.call.arguments)
+        return Answer(verdict, redacted_decision(decision), recorded, (), kept)
 
     def _judge(self) -> tuple[Decision, Receipt, Judgement | None]:
         standing, session = self._standing, self._memory.session
@@ -151,7 +153,7 @@ class _Proposed:
     def _scene(self) -> Scene:
         session, context = self._memory.session, self._standing.context
         project = context.workspace if context else session.project
-        return scene_of(self._proposal.caller, project, self._turn.guarded, session)
+        return scene_of(self._proposal.caller, project, self._turn.home, self._turn.guarded, session)
 
     def _source(self, name: str) -> Source | None:
         source, caller, binding = self._authority.by_id.get(name), self._proposal.caller, self._standing.binding

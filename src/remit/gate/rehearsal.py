@@ -47,7 +47,7 @@ def ask_policies(home: Home, folder: Path, proposal: Proposal) -> Decision:
         policies = load_folder(folder)
         if not policies.policies:
             raise RemitError(f"no policies in {folder}" if folder.is_dir() else f"{folder} is not a folder")
-        scene = scene_of(proposal.caller, find_project(str(Path(proposal.caller.cwd).resolve())), own_paths(home))
+        scene = scene_of(proposal.caller, find_project(str(Path(proposal.caller.cwd).resolve())), home, own_paths(home))
         effects = survey_call(proposal.call, proposal.contracts, scene).effects if policies.judges_effects else ()
         return strictest(policies.judge(Question(proposal.call, proposal.caller.agent, scene.project, effects)))
     except RemitError as error:

@@ -36,7 +36,7 @@ def claim_decision(gate: Gate, host: str, readings: Mapping[str, Proposal]) -> b
         memory.meet_outsider(f"a session of {host}, which the proxy cannot see")
         project = decision.project or memory.session.project
         effects = survey_call(
-            proposal.call, proposal.contracts, scene_of(proposal.caller, project, turn.guarded)
+            proposal.call, proposal.contracts, scene_of(proposal.caller, project, turn.home, turn.guarded)
         ).effects
         if not set(map(recordable_effect, effects)) <= set(decision.effects):
             return False

@@ -18,6 +18,12 @@ CHECK_SESSION = "remit-check"
 Approvals = Literal["host", "inbox"]
 
 
+def task_of(receipt: Receipt) -> str | None:
+    """A task is the work done under one Intent, or else in one session."""
+    is_call = receipt.kind in ("decision", "observation", "approval") and receipt.session != CHECK_SESSION
+    return receipt.task or (receipt.session if is_call else None)
+
+
 @dataclass(frozen=True, slots=True)
 class Caller:
     agent: str

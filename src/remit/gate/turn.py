@@ -9,6 +9,7 @@ from remit.effects.scene import Scene
 from remit.gate.holds import Holds
 from remit.gate.policies import PolicySets
 from remit.gate.projects import Known
+from remit.gate.raw import RawContent
 from remit.gate.requests import Caller, Proposal
 from remit.gate.sessions import Memory, Session
 from remit.gate.vault import Vault
@@ -23,6 +24,7 @@ class Turn:
     commit: Commit
     vault: Vault
     holds: Holds
+    raw: RawContent
     authority: AuthorityStore
     policies: PolicySets
     guarded: tuple[str, ...]
@@ -31,7 +33,9 @@ class Turn:
         return Memory(self.vault, self.home, caller, project)
 
 
-def scene_of(caller: Caller, project: str, remit_paths: tuple[str, ...], session: Session | None = None) -> Scene:
+def scene_of(
+    caller: Caller, project: str, home: Home, remit_paths: tuple[str, ...], session: Session | None = None
+) -> Scene:
     return Scene(
         project=project,
         home=users_home(caller.environment).rstrip("/") or "/",
@@ -39,6 +43,7 @@ def scene_of(caller: Caller, project: str, remit_paths: tuple[str, ...], session
         environment=caller.environment,
         remit_paths=remit_paths,
         remit_pid=os.getpid(),
+        is_remits_port=home.is_console_port,
         downloads=session.downloads if session else (),
         new_remotes=session.new_remotes if session else (),
         typed=session.typed if session else {},

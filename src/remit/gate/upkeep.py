@@ -70,9 +70,9 @@ def has_granted(home: Home) -> bool:
         return True
 
 
-def record_notice(home: Home, event: str, subject: str, reason: str) -> None:
+def record_notice(home: Home, event: str, subject: str, reason: str, channel: str = "command-line") -> None:
     with open_ledger(home) as ledger:
-        ledger.append([Receipt(kind="notice", channel="command-line", event=event, subject=subject, reason=reason)])
+        ledger.append([Receipt(kind="notice", channel=channel, event=event, subject=subject, reason=reason)])
 
 
 def run_check(name: str, check: Callable[[], str]) -> Check:
@@ -91,7 +91,8 @@ def check_state(home: Home) -> list[Check]:
 
     def ledger() -> str:
         with open_ledger(home) as opened:
-            return f"whole, with {opened.verify().receipts:,} in it"
+            whole = opened.verify()
+        return f"whole, with {whole.receipts - whole.pruned:,} in it"
 
     def grants() -> str:
         authority = read_authority(home)
@@ -105,7 +106,7 @@ def check_state(home: Home) -> list[Check]:
         raise RemitError(f"There are no policies in {home.policies}, so every call is denied")
 
     def sessions() -> str:
-        with contextlib.closing(Vault(home)) as store:
+        with contextlib.closing(Vault.of_sessions(home)) as store:
             store.check()
         return "readable"
 
@@ -138,7 +139,7 @@ def repair_state(home: Home) -> list[str]:
         home.create()
         done.append(f"{damaged[0].name} was not validly signed. Set aside every Grant and exception, in {kept}.")
     try:
-        with contextlib.closing(Vault(home)) as vault:
+        with contextlib.closing(Vault.of_sessions(home)) as vault:
             vault.check()
     except RemitError:
         done.append(f"Set aside the unreadable session store, in {_set_aside(home, home.sessions)}.")

@@ -11,8 +11,9 @@ import sqlite3
 import time
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
+from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
@@ -41,11 +42,15 @@ CREATE TABLE IF NOT EXISTS notes (owner BLOB, note BLOB, PRIMARY KEY (owner, not
 
 
 class Vault:
-    def __init__(self, home: Home) -> None:
-        self._home = home
+    def __init__(self, path: Path, key: Path, title: str) -> None:
+        self._path, self._key_path, self._title = path, key, title
         self._connection: sqlite3.Connection | None = None
         self._recent: OrderedDict[Name, tuple[Any, float]] = OrderedDict()
         self._version = self._swept_at = 0.0
+
+    @classmethod
+    def of_sessions(cls, home: Home) -> "Vault":
+        return cls(home.sessions / "sessions.db", home.session_key, "The session store")
 
     def close(self) -> None:
         if self._connection:
@@ -56,13 +61,22 @@ class Vault:
     @contextmanager
     def transaction(self, *, keep: bool = True) -> Iterator[None]:
         """Whatever is put inside is on disk when the block ends, or else none of it is."""
+        with self._begun("BEGIN IMMEDIATE", keep=keep):
+            if abs(time.time() - self._swept_at) > _SECONDS_BETWEEN_SWEEPS:
+                self.sweep()
+            yield
+
+    def reading(self) -> AbstractContextManager[None]:
+        """Look without shutting anyone out."""
+        return self._begun("BEGIN", keep=True)
+
+    @contextmanager
+    def _begun(self, how: str, *, keep: bool) -> Iterator[None]:
         try:
-            self._run("BEGIN IMMEDIATE")
+            self._run(how)
             if (version := self._run("PRAGMA data_version")[0][0]) != self._version:
                 self._version = version
                 self._recent.clear()
-            if abs(time.time() - self._swept_at) > _SECONDS_BETWEEN_SWEEPS:
-                self._sweep()
             yield
             self._run("COMMIT") if keep else self.close()
         except BaseException:
@@ -94,6 +108,10 @@ class Vault:
     def count(self, shelf: str) -> int:
         return int(self._run("SELECT count(*) FROM rows WHERE shelf = ?", shelf)[0][0])
 
+    def clear_shelf(self, shelf: str) -> None:
+        self._run("DELETE FROM rows WHERE shelf = ?", shelf)
+        self._recent.clear()
+
     def has_note(self, owner: Name, note: Name) -> bool:
         return bool(self._run("SELECT 1 FROM notes WHERE owner = ? AND note = ?", self._key(owner), self._key(note)))
 
@@ -114,7 +132,7 @@ class Vault:
             for (sealed,) in self._run("SELECT sealed FROM rows WHERE key = ?", key):
                 self._unseal(key, sealed, msgspec.Raw)
 
-    def _sweep(self) -> None:
+    def sweep(self) -> None:
         self._swept_at = now = time.time()
         self._run("DELETE FROM notes WHERE owner IN (SELECT key FROM rows WHERE expires < ?)", now)
         self._run("DELETE FROM rows WHERE expires < ?", now)
@@ -128,11 +146,11 @@ class Vault:
 
     @cached_property
     def _cipher(self) -> AESGCM:
-        return AESGCM(read_secret(self._home.session_key))
+        return AESGCM(read_secret(self._key_path))
 
     @cached_property
     def _naming_key(self) -> bytes:
-        return hmac.digest(read_secret(self._home.session_key), b"session names", "sha256")
+        return hmac.digest(read_secret(self._key_path), b"session names", "sha256")
 
     def _key(self, name: Name) -> bytes:
         text = "".join([f"{len(part)}:{part}" for part in name])
@@ -142,12 +160,13 @@ class Vault:
         try:
             return msgspec.json.decode(self._cipher.decrypt(sealed[:12], sealed[12:], key), type=shape)
         except (InvalidTag, ValueError):
-            raise RemitError("The session store cannot be used: it is damaged", REPAIR) from None
+            raise RemitError(f"{self._title} cannot be used: it is damaged", REPAIR) from None
 
     def _run(self, query: str, *values: object) -> list[Any]:
         try:
             if self._connection is None:
-                self._connection = database.connect(self._home.sessions / "sessions.db", _SCHEMA, version=1)
+                self._connection = database.connect(self._path, _SCHEMA, version=1)
+                self._connection.execute("PRAGMA secure_delete = ON")
             return self._connection.execute(query, values).fetchall()
         except (sqlite3.Error, OSError) as error:
-            raise RemitError(f"The session store cannot be used: {error}", REPAIR) from None
+            raise RemitError(f"{self._title} cannot be used: {error}", REPAIR) from None

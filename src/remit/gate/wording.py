@@ -1,5 +1,6 @@
 """Puts an answer into words, for the agent and for the person behind it."""
 
+from remit.authority.judge import SIGN_IN_RULE
 from remit.core.decisions import Decision, Mode, Verdict
 from remit.gate.requests import Answer
 
@@ -20,7 +21,7 @@ def refusal_text(answer: Answer) -> str:
     if decision.remedy:
         is_plain = decision.firm and decision.rule != "tampering"
         lines.append(decision.remedy if is_plain else f"Instead: {decision.remedy}")
-    if is_hold:
+    if is_hold and decision.rule != SIGN_IN_RULE:
         lines.append(f"To stop being asked, the user can run: remit allow {number} --session|--project|--always")
     elif number:
         lines.append(f"Details: remit audit show {number}")

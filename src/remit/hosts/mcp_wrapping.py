@@ -5,12 +5,10 @@ replaced is remembered, so that unwrapping gives back the same bytes whatever el
 """
 
 import contextlib
-import operator
 import os
 import re
 import stat
 from collections.abc import Iterator, Sequence
-from itertools import takewhile
 from pathlib import Path
 from typing import Any, Literal
 
@@ -22,8 +20,9 @@ from remit.core.calls import digest_of
 from remit.core.errors import RemitError
 from remit.core.files import read_bytes, write_atomically
 from remit.core.home import Home
+from remit.core.text import shared_start
 from remit.hosts import mcp_entries
-from remit.hosts.mcp_configs import ConfigFile, Entry, at_keys
+from remit.hosts.mcp_configs import ConfigFile, Entry, Location, at_keys
 
 # What a repeated `wrap` sets afresh, or keeps unless it is told otherwise.
 _WRITTEN_BY_WRAP = ("--name", "--host", "--state", "--url", "--header", "--header-from")
@@ -40,6 +39,8 @@ class _Edit(Struct):
 class _Edits(Struct):
     format: Literal["remit-mcp-wrapped/1"]
     edits: list[_Edit]
+    path: str = ""
+    client: str | None = None
 
 
 class Wrapping:
@@ -96,7 +97,10 @@ class Wrapping:
             if self._edits:
                 self._record.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                 write_atomically(
-                    self._record, msgspec.json.encode(_Edits("remit-mcp-wrapped/1", [*self._edits.values()]))
+                    self._record,
+                    msgspec.json.encode(
+                        _Edits("remit-mcp-wrapped/1", [*self._edits.values()], str(config.path), config.location.client)
+                    ),
                 )
         return backup
 
@@ -111,7 +115,7 @@ class Wrapping:
             for key, value in fields.items():
                 if key in old and old[key] == value:
                     continue
-                if isinstance(old.get(key), list) and (kept := _shared_start(old[key][::-1], value[::-1])):
+                if isinstance(old.get(key), list) and (kept := shared_start(old[key][::-1], value[::-1])):
                     text = config.format.splice(text, entry.keys, key, len(old[key]) - kept, value[:-kept])
                 else:
                     text = config.format.put(text, entry.keys, key, value)
@@ -126,16 +130,22 @@ class Wrapping:
         config.text, config.value = text, edited
 
 
+def wrapped_configs(home: Home) -> list[Location]:
+    """Return the configs in which `wrap` has left the proxy, wherever they are."""
+    found = []
+    for record in sorted((home.mcp / "wrapped").glob("*.json")):
+        with contextlib.suppress(OSError, RemitError, ValueError):
+            stored = msgspec.json.decode(read_bytes(record, limits.MCP_CONFIG_BYTES), type=_Edits)
+            found += [Location(Path(stored.path), stored.client)] * os.path.exists(stored.path)
+    return found
+
+
 def _with(value: dict[str, Any], keys: tuple[str, ...], fields: Any) -> dict[str, Any]:
     return value | {keys[0]: _with(value[keys[0]], keys[1:], fields) if keys[1:] else fields}
 
 
-def _shared_start(one: Sequence[Any], other: Sequence[Any]) -> int:
-    return sum(1 for _ in takewhile(bool, map(operator.eq, one, other)))
-
-
 def _differing(before: str, after: str) -> tuple[str, str]:
     """Return the part of each text that is not in the other."""
-    start = _shared_start(before, after)
-    end = _shared_start(before[start:][::-1], after[start:][::-1])
+    start = shared_start(before, after)
+    end = shared_start(before[start:][::-1], after[start:][::-1])
     return before[start : len(before) - end], after[start : len(after) - end]

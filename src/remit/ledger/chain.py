@@ -5,6 +5,7 @@ vouches for every byte before it, and verifying costs a hash for each receipt.
 """
 
 import hashlib
+import itertools
 from collections.abc import Iterable
 from typing import Literal, TypeVar
 
@@ -23,7 +24,9 @@ class LedgerError(RemitError):
 
 
 class Header(Struct, frozen=True, forbid_unknown_fields=True):
-    format: Literal["remit-ledger/1"]
+    """An extract is a chain of its own, made from some of a ledger's receipts."""
+
+    format: Literal["remit-ledger/1", "remit-extract/1"]
     chain: str
     public_key: str
 
@@ -34,6 +37,29 @@ class Head(Struct, frozen=True, forbid_unknown_fields=True):
     format: Literal["remit-checkpoint/1"]
     receipts: int
     hash: str
+
+
+class Anchor(Struct, frozen=True, forbid_unknown_fields=True):
+    """Stands for the receipts that were pruned: how many, and the hashes of the last of them and of the header."""
+
+    format: Literal["remit-anchor/1"]
+    header: str
+    receipts: int
+    hash: str
+
+
+class Whole(Struct, frozen=True):
+    """What a verification found. `receipts` and `hash` are those of the head, so `receipts` counts the pruned."""
+
+    receipts: int
+    hash: str
+    pruned: int
+    header: Header
+
+
+class _AnchorLine(Struct, forbid_unknown_fields=True):
+    anchor: Raw
+    signature: str
 
 
 class _ReceiptLine(Struct, omit_defaults=True, forbid_unknown_fields=True):
@@ -65,6 +91,17 @@ def checkpoint_line(head: Head, signer: Signer) -> bytes:
     return msgspec.json.encode(_CheckpointLine(Raw(body), signer.sign(Domain.CHECKPOINT, body)))
 
 
+def anchor_line(header: bytes, last_pruned: Head, signer: Signer) -> bytes:
+    body = msgspec.json.encode(
+        Anchor("remit-anchor/1", head_at(0, header).hash, last_pruned.receipts, last_pruned.hash)
+    )
+    return msgspec.json.encode(_AnchorLine(Raw(body), signer.sign(Domain.ANCHOR, body)))
+
+
+def is_anchor(line: bytes) -> bool:
+    return line.startswith(b'{"anchor":')
+
+
 def read_header(line: bytes) -> Header:
     return _decode(line, Header, "The first line is not the header of a remit ledger")
 
@@ -88,12 +125,21 @@ def is_sealed(line: bytes, public_key: str) -> bool:
     return is_exact and is_signed(public_key, Domain.RECEIPT, bytes(outer.receipt), outer.signature or "")
 
 
-def verify(header: bytes, receipts: Iterable[bytes], public_key: str) -> Head:
-    """Follow the chain and return its head, which the caller must still compare with a checkpoint."""
+def verify(header: bytes, lines: Iterable[bytes], public_key: str) -> Whole:
+    """Follow the chain to its head, which the caller must still compare with a checkpoint."""
     if read_header(header).public_key != public_key:
         raise LedgerError("The ledger was signed with a different key")
-    head = head_at(0, header)
-    for position, line in enumerate(receipts, 1):
+    head, rest = head_at(0, header), iter(lines)
+    first = list(itertools.islice(rest, 1))
+    if first and is_anchor(first[0]):
+        head = _anchored(first.pop(), head, public_key)
+    start = head.receipts
+    head = follow(head, itertools.chain(first, rest))
+    return Whole(head.receipts, head.hash, start, read_header(header))
+
+
+def follow(head: Head, receipts: Iterable[bytes]) -> Head:
+    for position, line in enumerate(receipts, head.receipts + 1):
         problem = f"Receipt {position} is damaged"
         link = _decode(_decode(line, _ReceiptLine, problem).receipt, _Link, problem)
         if link.id != position:
@@ -105,7 +151,18 @@ def verify(header: bytes, receipts: Iterable[bytes], public_key: str) -> Head:
     return head
 
 
-def compare(head: Head, checkpoint: Head) -> None:
+def _anchored(line: bytes, header: Head, public_key: str) -> Head:
+    outer = _decode(line, _AnchorLine, "The anchor is damaged")
+    is_exact = msgspec.json.encode(outer) == line
+    if not (is_exact and is_signed(public_key, Domain.ANCHOR, bytes(outer.anchor), outer.signature)):
+        raise LedgerError("The anchor's signature does not match")
+    anchor = _decode(outer.anchor, Anchor, "The anchor is damaged")
+    if anchor.header != header.hash:
+        raise LedgerError("The anchor was signed for another header")
+    return Head("remit-checkpoint/1", anchor.receipts, anchor.hash)
+
+
+def compare(head: Head | Whole, checkpoint: Head) -> None:
     if head.receipts != checkpoint.receipts:
         raise LedgerError(f"There are {head.receipts:,} receipts, but the checkpoint says {checkpoint.receipts:,}")
     if head.hash != checkpoint.hash:

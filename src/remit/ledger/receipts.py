@@ -12,7 +12,7 @@ from remit.core.effects import Effect, Outcome, Steering
 from remit.core.redaction import recordable, recordable_effect
 
 _SENTENCE_CHARS = 600
-_NAMES = ("agent", "session", "project", "tool", "call_id", "rule", "subject")
+_NAMES = ("agent", "session", "project", "tool", "call_id", "rule", "subject", "reference")
 
 
 # How sure it is that a session uses a Skill. docs/skills.md explains each.
@@ -40,6 +40,8 @@ class Receipt(Struct, frozen=True, kw_only=True, omit_defaults=True):
     call_id: str | None = None
     # The Intent that the session is bound to.
     task: str | None = None
+    # What the Intent says that the task is for, in the user's own systems: a ticket, say, or an order.
+    reference: str | None = None
     digest: str | None = None
     # What was enforced. If a mode or a pause let the call through, `advisory` is what would have been.
     verdict: Verdict | None = None
@@ -70,6 +72,8 @@ class Receipt(Struct, frozen=True, kw_only=True, omit_defaults=True):
     event: str | None = None
     subject: str | None = None
     decision: int | None = None
+    # In an extract, the id that this receipt has in the ledger.
+    original: int | None = None
 
     @property
     def lets_it_run(self) -> bool:

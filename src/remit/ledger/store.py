@@ -1,12 +1,16 @@
 """The ledger on disk: receipts in SQLite, and a checkpoint kept apart so that cutting them off shows."""
 
+import contextlib
 import fcntl
+import itertools
 import os
 import secrets
 import sqlite3
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -17,15 +21,24 @@ from remit.core.files import stamp
 from remit.core.redaction import recordable
 from remit.core.signing import Signer
 from remit.ledger import chain
-from remit.ledger.chain import Head, Header, LedgerError
+from remit.ledger.chain import Head, Header, LedgerError, Whole
 from remit.ledger.receipts import Receipt, redacted
 
-# Line 0 is the header.
+# Line 0 is the header. Once the ledger has been pruned, the anchor is in place of the last receipt that went.
 _SCHEMA = "CREATE TABLE IF NOT EXISTS lines (id INTEGER PRIMARY KEY, line BLOB NOT NULL)"
 _SELECT = "SELECT id, CAST(line AS BLOB) FROM lines"
 # The checkpoint is rewritten in place, which is atomic while it fits in one sector.
 _CHECKPOINT_BYTES = 512
 _PAGE = 100
+_PRUNED_AT_ONCE = 500
+
+
+class Span(NamedTuple):
+    """The ledger holds the receipts after `pruned`, up to `last`."""
+
+    chain: str
+    pruned: int
+    last: int
 
 
 class Commit:
@@ -83,14 +96,68 @@ class Ledger:
                     connection.executemany("INSERT INTO lines VALUES (?, ?)", rows)
                 self._write_checkpoint(checkpoint, head)
 
-    def verify(self) -> Head:
+    def verify(self) -> Whole:
         """Check every receipt, raising `LedgerError` unless the ledger is whole."""
         with self._locked() as (connection, checkpoint):
             sealed = self._checked_head(connection, checkpoint)
         lines = self._lines(sealed.receipts)
-        head = chain.verify(next(lines, b""), lines, self._signer.public_key)
-        chain.compare(head, sealed)
-        return head
+        whole = chain.verify(next(lines, b""), lines, self._signer.public_key)
+        chain.compare(whole, sealed)
+        return whole
+
+    def verify_one(self, number: int) -> int:
+        """Follow the chain from one receipt to the signature that ends its commit, and return that receipt's id."""
+        with self._reading() as connection, contextlib.closing(connection.cursor()) as rows:
+            head = None
+            for position, line in rows.execute(f"{_SELECT} WHERE id >= ? ORDER BY id", (number,)):
+                if head is None and not position == chain.read_receipt(line).id == number:
+                    break
+                head = chain.follow(head, [line]) if head else chain.head_at(number, line)
+                if chain.is_sealed(line, self._signer.public_key):
+                    return head.receipts
+        raise LedgerError(f"No signature covers receipt {number}")
+
+    def span(self) -> Span:
+        with self._reading() as connection:
+            rows = connection.execute(f"{_SELECT} ORDER BY id LIMIT 2").fetchall()
+            last = connection.execute("SELECT max(id) FROM lines").fetchone()[0]
+        pruned = rows[1][0] if rows[1:] and chain.is_anchor(rows[1][1]) else 0
+        return Span(chain.read_header(rows[0][1]).chain if rows else "", pruned, last or 0)
+
+    def prune(self, last: int) -> None:
+        """Delete the receipts up to `last`, and leave an anchor. The newest receipt always stays.
+
+        Verify first, or an anchor could hide damage. It goes in small steps, so that no call waits for long.
+        """
+        while True:
+            with self._locked() as (connection, checkpoint):
+                head, pruned = self._checked_head(connection, checkpoint), self.span().pruned
+                if (step := min(last, head.receipts - 1, pruned + _PRUNED_AT_ONCE)) <= pruned:
+                    return
+                # A checkpoint that a crash left behind must still find its receipt.
+                os.fsync(checkpoint)
+                header, gone = connection.execute(f"{_SELECT} WHERE id IN (0, ?) ORDER BY id", (step,)).fetchall()
+                anchor = chain.anchor_line(header[1], chain.head_at(*gone), self._signer)
+                connection.execute("PRAGMA secure_delete = ON")
+                with connection:
+                    connection.execute("BEGIN IMMEDIATE")
+                    connection.execute("DELETE FROM lines WHERE id BETWEEN 1 AND ?", (step,))
+                    connection.execute("INSERT INTO lines VALUES (?, ?)", (step, anchor))
+            time.sleep(0.002)
+
+    def copy_to(self, folder: Path, checkpoint: Path) -> None:
+        """Write a ledger that is this one as it stands now. Calls go on meanwhile."""
+        with self._reading() as connection, contextlib.closing(sqlite3.connect(folder / self._path.name)) as copy:
+            try:
+                with self._locked() as (_, descriptor):
+                    line = chain.checkpoint_line(self._checked_head(connection, descriptor), self._signer)
+                    # This begins the snapshot, while nobody can append.
+                    connection.execute("BEGIN")
+                    connection.execute(f"{_SELECT} LIMIT 1").fetchall()
+                connection.backup(copy)
+            finally:
+                self.close()
+        checkpoint.write_bytes(line + b"\n")
 
     def export(self) -> Iterator[bytes]:
         """Yield the header, every receipt and the checkpoint."""
@@ -102,20 +169,31 @@ class Ledger:
     def get(self, number: int) -> Receipt:
         with self._reading() as connection:
             row = connection.execute(f"{_SELECT} WHERE id = ? AND id > 0", (min(abs(number), 2**62),)).fetchone()
-        if row is None or number < 0:
-            raise RemitError(f"There is no receipt {number}", "See `remit audit list`.")
+        if row is None or number < 0 or chain.is_anchor(row[1]):
+            is_pruned = 0 < number <= self.span().pruned
+            problem = f"Receipt {number} has been pruned" if is_pruned else f"There is no receipt {number}"
+            raise RemitError(problem, "See `remit audit list`.")
         return chain.read_receipt(row[1])
 
-    def newest_first(self, field: str = "", value: str = "", after: int = 0) -> Iterator[Receipt]:
+    def several(self, numbers: Iterable[int]) -> Iterator[Receipt]:
+        """Yield those of these receipts that are there, in the order given."""
+        wanted = iter(numbers)
+        query = "SELECT CAST(line AS BLOB) FROM json_each(?) CROSS JOIN lines ON lines.id = value ORDER BY key"
+        while page := list(itertools.islice(wanted, 10 * _PAGE)):
+            with self._reading() as connection:
+                rows = connection.execute(query, (msgspec.json.encode(page).decode(),)).fetchall()
+            yield from (chain.read_receipt(line) for (line,) in rows if not chain.is_anchor(line))
+
+    def newest_first(self, field: str = "", value: str = "", after: int = 0, before: int = 2**62) -> Iterator[Receipt]:
         """Yield every receipt, or those in which `field` has this text. Only those are decoded."""
         needle = msgspec.json.encode({field: recordable(value)})[1:-1] if field else b""
         query = f"{_SELECT} WHERE id > ? AND id < ? AND instr(CAST(line AS BLOB), ?) ORDER BY id DESC LIMIT ?"
         # No query is left open while the caller works, and a search goes no further back than it is asked to.
-        before, page = 2**62, 1 if field else _PAGE
+        page = 1 if field else _PAGE
         while True:
             with self._reading() as connection:
                 rows = connection.execute(query, (max(after, 0), before, needle, page)).fetchall()
-            yield from (chain.read_receipt(line) for _, line in rows)
+            yield from (chain.read_receipt(line) for _, line in rows if not chain.is_anchor(line))
             if len(rows) < page:
                 return
             before = rows[-1][0]
@@ -123,9 +201,11 @@ class Ledger:
     def _lines(self, last: int) -> Iterator[bytes]:
         with self._reading() as connection:
             rows = connection.execute(f"{_SELECT} WHERE id <= ? ORDER BY id", (last,))
-            for position, (number, line) in enumerate(rows):
-                if number != position:
+            position = 0
+            for number, line in rows:
+                if number != position and not (position == 1 and chain.is_anchor(line)):
                     raise LedgerError(f"Receipt {position} is missing or out of order")
+                position = number + 1
                 yield line
 
     @contextmanager

@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from remit.authority.records import Pinned
+from remit.authority.records import Pinned, Record
 from remit.authority.store import Authority
 from remit.core import limits
 from remit.core.calls import digest_of
 from remit.core.redaction import recordable
 from remit.gate.admin import Admin
-from remit.gate.changes import AddPins
+from remit.gate.changes import AddPins, Sign
 from remit.gate.gate import Gate
 from remit.gate.pinning import pinned
 from remit.ledger.receipts import Receipt
@@ -42,6 +42,15 @@ def changes(authority: Authority, server: str, offered: seen.Seen) -> list[Chang
         if name in tools and digest not in tools[name] and offered.definition(digest):
             found.append(Change(Pinned.TOOL, name, digest, offered.difference(name, tools[name][-1])))
     return found
+
+
+def digest_of_changes(found: list[Change]) -> str:
+    return digest_of(ascii(sorted((each.kind.value, each.name, each.digest) for each in found)))
+
+
+def accept(server: str, found: list[Change], sign: Sign) -> list[Record]:
+    by_kind = {kind: {each.name: each.digest for each in found if each.kind is kind} for kind in Pinned}
+    return [record for kind, digests in by_kind.items() if digests for record in sign(AddPins(server, kind, digests))]
 
 
 def name_of(definition: Any) -> str | None:

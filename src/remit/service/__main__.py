@@ -5,6 +5,10 @@ from remit.core.home import Home
 from remit.service.server import serve
 
 try:
+    if "--take-over" in sys.argv:
+        from remit.service import client
+
+        client.stop(Home.locate())
     serve(Home.locate())
 except (RemitError, OSError) as error:
     sys.exit(str(error))

@@ -1,7 +1,6 @@
 """How commands talk to the service."""
 
 import contextlib
-import fcntl
 import os
 import signal
 import time
@@ -10,6 +9,7 @@ import msgspec
 
 from remit.authority.records import Record
 from remit.core.errors import REPAIR, RemitError
+from remit.core.files import lock_holder
 from remit.core.home import Home
 from remit.gate.changes import Change
 from remit.hosts import hook_client
@@ -56,16 +56,7 @@ def ask(home: Home) -> Reply | None:
 
 
 def running_pid(home: Home) -> int | None:
-    """Only the process that holds the lock is the service, so a stale number is never returned."""
-    try:
-        with home.service_lock.open() as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            except BlockingIOError:
-                return int(lock.read())
-    except (OSError, ValueError):
-        pass
-    return None
+    return lock_holder(home.service_lock)
 
 
 def stop(home: Home) -> bool:

@@ -32,20 +32,21 @@ class Change(NamedTuple):
 
 
 def copies(authority: Authority) -> list[Copy]:
-    found = []
-    for folder, grants in authority.skills.items():
-        standing = [
-            each for each in grants if each.installed and authority.state(each, times.now()) in ("active", "expired")
-        ]
-        if not standing:
-            continue
-        digest = present_digest(folder)
-        # During an update there are two, each for its own content.
-        grant = next((each for each in reversed(standing) if each.skill_digest == digest), standing[-1])
-        state: State = "approved" if digest == grant.skill_digest else "changed" if os.path.isdir(folder) else "missing"
-        if grant.installed:
-            found.append(Copy(folder, grant, grant.installed, "expired" if grant.has_expired(times.now()) else state))
+    found = filter(None, (copy_in(authority, folder) for folder in authority.skills))
     return sorted(found, key=lambda each: (each.record.name, each.folder))
+
+
+def copy_in(authority: Authority, folder: str) -> Copy | None:
+    grants, now = authority.skills.get(folder, ()), times.now()
+    standing = [each for each in grants if each.installed and authority.state(each, now) in ("active", "expired")]
+    if not standing:
+        return None
+    digest = present_digest(folder)
+    # During an update there are two, each for its own content.
+    grant = next((each for each in reversed(standing) if each.skill_digest == digest), standing[-1])
+    state: State = "approved" if digest == grant.skill_digest else "changed" if os.path.isdir(folder) else "missing"
+    state = "expired" if grant.has_expired(now) else state
+    return Copy(folder, grant, grant.installed, state) if grant.installed else None
 
 
 def named(authority: Authority, name: str, host: str | None = None) -> list[Copy]:

@@ -5,33 +5,31 @@ digest, so wherever this is cut short, the host has a whole version and the Gran
 """
 
 import contextlib
-import difflib
 import os
 import re
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from remit.authority.folders import present_digest
-from remit.authority.records import Installed, Record, SkillSource
+from remit.authority.records import Installed, SkillSource
 from remit.authority.store import Authority
 from remit.core import limits
 from remit.core.calls import digest_of
 from remit.core.errors import RemitError
 from remit.core.home import Home
+from remit.core.text import diff_lines
 from remit.effects.scene import is_within
 from remit.gate import upkeep
-from remit.gate.changes import Change, Issue, Revoke
+from remit.gate.changes import Issue, Revoke, Sign
 from remit.hosts.host import Host
 from remit.hosts.registry import HOSTS
 from remit.skills import installed, permissions, signatures, sources, swapping
 from remit.skills.installed import Copy
 from remit.skills.scanner.findings import Admission, Scan, with_accepted
 from remit.skills.scanner.scan import scan_skill
-
-Sign = Callable[[Change], list[Record]]
 
 _DIFF_BYTES = 128 * limits.KIB
 
@@ -157,7 +155,7 @@ def text_difference(staged: Staged, earlier: Copy, path: str) -> list[str]:
         texts.append(file.read_bytes().decode(errors="replace") if file.is_file() else "")
     if any("\0" in text for text in texts):
         return []
-    return list(difflib.unified_diff(texts[0].splitlines(), texts[1].splitlines(), path, path, n=2, lineterm=""))
+    return diff_lines(texts[0], texts[1], path)
 
 
 def install(home: Home, staged: Staged, steps: Sequence[Step], sign: Sign) -> list[Path]:

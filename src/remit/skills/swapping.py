@@ -1,19 +1,12 @@
 """Puts a folder in place, or takes it away, in one step that a crash cannot split."""
 
 import contextlib
-import ctypes
-import os
 import shutil
-import sys
 from collections.abc import Callable
 from pathlib import Path
 
 from remit.core.errors import RemitError
-from remit.core.files import sync_folder
-
-_AT_FDCWD = -100
-# RENAME_EXCHANGE on Linux, and RENAME_SWAP on macOS.
-_EXCHANGE = 2
+from remit.core.files import exchange, sync_folder
 
 
 def clear_beside(folder: Path) -> Path:
@@ -54,11 +47,8 @@ def _keep(folder: Path, keep_in: Path | None) -> None:
 
 
 def _exchange(first: Path, second: Path) -> None:
-    library, old, new = ctypes.CDLL(None, use_errno=True), bytes(first), bytes(second)
-    if sys.platform == "darwin":
-        failed = library.renamex_np(old, new, _EXCHANGE)
-    else:
-        failed = library.renameat2(_AT_FDCWD, old, _AT_FDCWD, new, _EXCHANGE)
-    if failed:
-        problem = f"{second} cannot be replaced in one step: {os.strerror(ctypes.get_errno())}"
-        raise RemitError(problem, "Run `remit skills remove`, and then `add`.")
+    try:
+        exchange(first, second)
+    except OSError as error:
+        problem = f"{second} cannot be replaced in one step: {error.strerror}"
+        raise RemitError(problem, "Run `remit skills remove`, and then `add`.") from None

@@ -1,4 +1,4 @@
-"""The service's periodic rescan. It is a process of its own, so that no call waits for it."""
+"""Looks again, with nobody there to read the result."""
 
 import os
 
@@ -25,8 +25,3 @@ def rescan(home: Home) -> None:
     if receipts:
         with upkeep.open_ledger(home) as ledger:
             ledger.append(receipts)
-
-
-if __name__ == "__main__":
-    os.nice(19)
-    rescan(Home.locate())

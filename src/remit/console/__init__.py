@@ -1,0 +1,1 @@
+"""The pages of `remit console`. Like the commands, they only translate."""

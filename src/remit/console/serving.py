@@ -1,0 +1,99 @@
+"""Serves the console on loopback, until it is stopped or remit is replaced beneath it."""
+
+import asyncio
+import contextlib
+import errno
+import fcntl
+import gc
+import os
+import shutil
+import signal
+import socket
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+import uvicorn
+
+import remit
+from remit.console import control
+from remit.console.app import build
+from remit.console.desk import Desk
+from remit.core.errors import RemitError
+from remit.core.files import stamp
+from remit.service.framing import Listener
+
+USUAL_PORT = 8740
+
+_MOST_CONNECTIONS = 256
+
+
+def serve(desk: Desk, port: int | None, announce: Callable[[int, str], None]) -> None:
+    """With no `port` it is the usual one, or any if that is taken. `announce` gets the port and a pairing code."""
+    # uvicorn raises the signal again once it has stopped, and what is open must still be cleaned up.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: sys.exit(0))
+    with contextlib.closing(desk), _listening(port) as listener, _registered(desk, listener.getsockname()[1]) as folder:
+        desk.look_again()
+        with contextlib.suppress(RemitError), desk.index():
+            pass
+        settings = uvicorn.Config(
+            build(desk),
+            log_level="error",
+            lifespan="off",
+            ws="none",
+            proxy_headers=False,
+            server_header=False,
+            limit_concurrency=_MOST_CONNECTIONS,
+            timeout_graceful_shutdown=3,
+        )
+        gc.freeze()
+        asyncio.run(_run(desk, uvicorn.Server(settings), listener, folder, announce))
+
+
+async def _run(
+    desk: Desk, server: uvicorn.Server, listener: socket.socket, folder: Path, announce: Callable[[int, str], None]
+) -> None:
+    commands = Listener(folder / "socket", partial(control.answer, desk.sign_in))
+    watched = (Path(remit.__file__), desk.home.signing_key)
+    stamps = list(map(stamp, watched))
+
+    async def watch() -> None:
+        announce(listener.getsockname()[1], desk.sign_in.new_code())
+        while not server.should_exit and stamps == list(map(stamp, watched)):
+            commands.drop_stalled()
+            await asyncio.sleep(0.2)
+        desk.is_closing = server.should_exit = True
+
+    watcher = asyncio.create_task(watch())
+    await server.serve([listener])
+    await watcher
+    if stamps != list(map(stamp, watched)):
+        raise RemitError("The console stopped, because remit's code or key was replaced", "Run it again.")
+
+
+def _listening(port: int | None) -> socket.socket:
+    try:
+        listener = socket.create_server(("127.0.0.1", USUAL_PORT if port is None else port))
+    except OSError as error:
+        if port is None and error.errno == errno.EADDRINUSE:
+            return _listening(0)
+        raise RemitError(f"Port {port} cannot be used: {os.strerror(error.errno or 0)}", "Choose another.") from None
+    # A page's headers and body are two writes, and the second would otherwise wait 40 ms for the first's receipt.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+@contextlib.contextmanager
+def _registered(desk: Desk, port: int) -> Iterator[Path]:
+    """While its lock is held, the gate treats this port as remit's own."""
+    folder = desk.home.consoles / str(port)
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    try:
+        with (folder / "lock").open("w") as lock:
+            print(os.getpid(), file=lock, flush=True)
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)

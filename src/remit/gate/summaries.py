@@ -1,0 +1,53 @@
+"""Says in a line what a receipt or a record is about."""
+
+from remit.authority.records import Exemption
+from remit.core.decisions import Verdict
+from remit.core.effects import Kind
+from remit.gate.requests import CHECK_SESSION
+from remit.ledger.receipts import Receipt
+
+_SUMMARY_CHARS = 140
+_OBSERVED = {
+    "ran": "says that it ran",
+    "failed": "says that it failed",
+    "unauthorised": "ran although it was refused",
+}
+
+
+def is_routine(receipt: Receipt) -> bool:
+    """Whether a receipt only says that an allowed call gave a result."""
+    return receipt.kind == "observation" and not receipt.hold and receipt.event != "unauthorised"
+
+
+def summary(receipt: Receipt) -> str:
+    match receipt.kind:
+        case "observation" if receipt.channel == "host-prompt":
+            return f"{receipt.tool}: the call held in receipt {receipt.decision} was approved in the host"
+        case "observation":
+            decision = f" (decision {receipt.decision})" if receipt.decision else ""
+            return f"{receipt.tool} {_OBSERVED[receipt.event or 'ran']}{decision}"
+        case "approval":
+            return f"{receipt.tool}: hold {receipt.hold}, through the {receipt.channel}"
+        case "evidence":
+            return f"{receipt.outcomes[0].target}, seen by the {receipt.channel}"
+    if receipt.session == CHECK_SESSION:
+        return "remit's own test of the hook"
+    is_notable = (receipt.advisory or receipt.verdict) not in (None, Verdict.ALLOW) or receipt.hold
+    rule = f" [{receipt.rule}]" if is_notable else ""
+    waived = f" (would {receipt.advisory})" if receipt.advisory else ""
+    return ": ".join(filter(None, (receipt.tool, what(receipt)))) + rule + waived
+
+
+def what(receipt: Receipt) -> str:
+    """Return a call's effects, or only those that were refused."""
+    refused = [effect for refusal in receipt.refusals for effect in refusal.effects]
+    effects = [effect for effect in dict.fromkeys(refused or receipt.effects) if effect.kind is not Kind.TOOL]
+    text = ", ".join(effect.target if effect.kind is Kind.EXEC else str(effect) for effect in effects)
+    text = text.replace(f" {receipt.project}/", " ") or ("" if receipt.lets_it_run else receipt.reason or "")
+    return text if len(text) <= _SUMMARY_CHARS else text[: _SUMMARY_CHARS - 3] + "..."
+
+
+def reach(exemption: Exemption) -> str:
+    if exemption.session:
+        return f"in session {exemption.session}"
+    return f"in {exemption.project}" if exemption.project else "anywhere"
