@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint bench bench-mcp bench-sandbox bench-skills mcp-servers dojo controls lock
+.PHONY: setup demo test lint bench bench-console bench-mcp bench-sandbox bench-skills mcp-servers axe dojo controls lock
 
 setup: .venv/.ready
 
@@ -40,6 +40,9 @@ bench-skills: setup
 	.cache/peers/skills/bin/pip install --quiet cisco-ai-skill-scanner==2.3.2
 	$(BIN)/python benchmarks/skills.py --peer .cache/peers/skills/bin/skill-scanner $(SKILLS)
 
+bench-console: setup
+	$(BIN)/python benchmarks/console.py
+
 bench-mcp: setup mcp-servers
 	$(BIN)/python benchmarks/proxy.py
 
@@ -54,6 +57,10 @@ mcp-servers: .cache/mcp/.ready
 	$(PYTHON) -m venv .cache/mcp/schemapin
 	.cache/mcp/schemapin/bin/pip install --quiet schemapin==1.3.0
 	@touch $@
+
+# The console's accessibility checker. Needs npm.
+axe:
+	npm install --silent --prefix .cache/axe axe-core@4.14.1
 
 dojo: setup .cache/agentdojo/traces.jsonl
 	$(BIN)/python benchmarks/agentdojo/score.py .cache/agentdojo/traces.jsonl

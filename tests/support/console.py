@@ -13,14 +13,22 @@ import pytest
 
 AXE = Path(__file__).parents[2] / ".cache/axe/node_modules/axe-core/axe.min.js"
 HTML = {"Accept": "text/html"}
-_QUIET = ["--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
+_QUIET = [
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
 
 
 class Console:
     def __init__(self, user, *command):
         self.user = user
         argv = [user.program, *(command or ["console"]), "--no-browser", "--port", "0", "--json"]
-        self.process = subprocess.Popen(argv, env=user.environment, cwd=user.project, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+        self.process = subprocess.Popen(
+            argv, env=user.environment, cwd=user.project, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+        )
         line = self.process.stdout.readline()
         assert line, self.process.stderr.read()
         announced = json.loads(line)
@@ -99,4 +107,8 @@ def serious_faults(page):
         pytest.skip("axe is not installed: run `make axe`")
     page.evaluate(AXE.read_text())
     found = page.evaluate("axe.run({ resultTypes: ['violations'], preload: false })")["violations"]
-    return [(each["id"], [node["html"][:200] for node in each["nodes"]][:3]) for each in found if each["impact"] in ("serious", "critical")]
+    return [
+        (each["id"], [node["html"][:200] for node in each["nodes"]][:3])
+        for each in found
+        if each["impact"] in ("serious", "critical")
+    ]

@@ -38,7 +38,7 @@ def console(*, port: Port = None, no_browser: Flag = False, json: Json = False) 
     """
     home, tell = Home.locate(), partial(announce, opens=not no_browser, json=json)
     if running := next((each for each in control.running_ports(home) if port in (None, each)), None):
-        tell(running, control.ask(home, running, b"code"), closing="It was running already.")
+        tell(running, control.ask(home, running, b"code"), is_new=False)
         return
     if "REMIT_SANDBOX" in os.environ:
         home.require_set_up()
@@ -73,9 +73,7 @@ def connect(code: str, /, *, json: Json = False) -> int:
     return 0
 
 
-def announce(
-    port: int, code: str, *, opens: bool, json: bool, page: str = "", closing: str = "Ctrl+C stops it."
-) -> None:
+def announce(port: int, code: str, *, opens: bool, json: bool, page: str = "", is_new: bool = True) -> None:
     url = f"http://127.0.0.1:{port}"
     # A browser sends no server the part after the `#`.
     link = f"{url}/sign-in{f'?next={page}' if page else ''}#{code}"
@@ -85,7 +83,7 @@ def announce(
         say("The console is at ", (url, "bold"))
         say("Pairing code: ", (code, "bold green"), (" (it works once, for 5 minutes)", "dim"))
         say(("Or open ", "dim"), link)
-        say((closing, "dim"))
+        say(("Ctrl+C stops it." if is_new else "It was running already.", "dim"))
         sys.stdout.flush()
     if opens and (sys.platform == "darwin" or any(map(os.environ.get, _DESKTOPS))):
-        threading.Thread(target=webbrowser.open, args=(link,), daemon=True).start()
+        threading.Thread(target=webbrowser.open, args=(link,), daemon=is_new).start()

@@ -11,6 +11,7 @@ from tomlkit.items import AoT
 
 from remit.authority.judge import judge_effects
 from remit.authority.terms import Plain, Terms, parse_terms
+from remit.console.words import listed
 from remit.core.data import shipped
 from remit.core.effects import Effect, Kind, Place, Risk
 from remit.core.errors import UsageError
@@ -53,6 +54,24 @@ def standings(text: str) -> list[Standing]:
     return [_standing(terms, each) for each in abilities()]
 
 
+def in_brief(text: str) -> str:
+    found = [each for each in standings(text) if each.ability.brief]
+    sentences = []
+    for verdict, lead, joint in (
+        ("allow", "It may", "and"),
+        ("hold", "It needs approval to", "or"),
+        ("deny", "It may not", "or"),
+    ):
+        phrases = [
+            _lowered(each.ability.title) + " (except as listed)" * each.has_exceptions
+            for each in found
+            if each.verdict == verdict
+        ]
+        if phrases:
+            sentences.append(f"{lead} {listed(phrases, joint)}.")
+    return " ".join(sentences)
+
+
 def with_ability(text: str, name: str, verdict: Plain) -> str:
     """Rules that name targets stay ahead of the new one, so the exceptions that a person wrote still stand."""
     ability = next((each for each in abilities() if each.id == name), None)
@@ -71,7 +90,8 @@ def with_ability(text: str, name: str, verdict: Plain) -> str:
     for at in (place, 0):
         about = {"risks": ability.risks} if ability.risks else {"effects": ability.effects, "places": ability.places}
         lists = {key: list(map(str, values)) for key, values in about.items() if values}
-        changed = _edited(text, at, {"id": rule_id, "verdict": verdict, **lists, "reason": _reason(ability.title)})
+        reason = f"It would {_lowered(ability.title)}"
+        changed = _edited(text, at, {"id": rule_id, "verdict": verdict, **lists, "reason": reason})
         if _standing(parse_terms(changed), ability).verdict == verdict:
             break
     return changed
@@ -102,8 +122,8 @@ def _standing(terms: Terms, ability: Ability) -> Standing:
     return Standing(ability, next(iter(verdicts)) if len(verdicts) == 1 else None, bool(others - verdicts))
 
 
-def _reason(title: str) -> str:
-    return f"It would {title[0].lower()}{title[1:]}"
+def _lowered(title: str) -> str:
+    return title[0].lower() + title[1:]
 
 
 def _edited(text: str, position: int, rule: dict[str, Any] | None) -> str:

@@ -37,7 +37,8 @@ log = logging.getLogger(__name__)
 
 
 def build(desk: Desk) -> ASGIApp:
-    app = FastAPI(openapi_url=None, redirect_slashes=False)
+    # Variables that were set for some other program must not make it export what is asked of it.
+    app = FastAPI(openapi_url=None, redirect_slashes=False, telemetry={"auto_configure": False})
     app.state.desk = desk
     for module in _PAGES:
         app.include_router(module.router)

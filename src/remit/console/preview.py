@@ -20,6 +20,7 @@ from remit.gate.changes import Issue
 from remit.gate.hindsight import Rejudged, rejudge
 from remit.gate.policies import PolicySets
 from remit.gate.requests import CHECK_SESSION
+from remit.gate.summaries import what
 from remit.ledger.receipts import Receipt
 
 _SHOWN = 12
@@ -54,13 +55,16 @@ def preview(desk: Desk, issue: Issue) -> Outlook:
         if alike not in judged:
             judged[alike] = receipt, rejudge(receipt, authority, terms, policies, home)
         counts[alike] += 1
-    differences, obstacles, rank = [], Counter[str](), list(Verdict).index
+    found: dict[object, Difference] = {}
+    obstacles, rank = Counter[str](), list(Verdict).index
     for alike, (receipt, again) in judged.items():
         if again.decision is None:
             obstacles[again.obstacle] += counts[alike]
         elif again.decision.verdict is not again.before:
-            differences.append(Difference(receipt, again.before, again.decision.verdict, counts[alike]))
-    differences.sort(key=lambda each: rank(each.after) > rank(each.before))
+            key = receipt.tool, what(receipt), again.before, again.decision.verdict
+            earlier = found.get(key, Difference(receipt, again.before, again.decision.verdict, 0))
+            found[key] = earlier._replace(times=earlier.times + counts[alike])
+    differences = sorted(found.values(), key=lambda each: (rank(each.after) > rank(each.before), -each.times))
     wider = sum(each.times for each in differences if rank(each.after) < rank(each.before))
     stricter = sum(each.times for each in differences) - wider
     return Outlook(counts.total(), stricter, wider, differences[:_SHOWN], max(0, len(differences) - _SHOWN), obstacles)

@@ -1,6 +1,7 @@
 """The three things that a route can answer with: a page, a part of one, or where to go now that it is done."""
 
 import contextlib
+import re
 from typing import Any, NamedTuple
 
 from fastapi import Request
@@ -49,8 +50,8 @@ def page(request: Request, template: str, /, **context: Any) -> Response:
 def part(request: Request, template: str, /, **context: Any) -> Response:
     home = users_home(request.app.state.desk.environment).rstrip("/")
 
-    def short(path: str | None) -> str:
-        return f"~{path.removeprefix(home)}" if path and f"{path}/".startswith(f"{home}/") else path or ""
+    def short(text: str | None) -> str:
+        return re.sub(rf"(?<!\S){re.escape(home)}(?=/|$)", "~", text or "") if home else text or ""
 
     query = {name: value for name, value in request.query_params.items() if name not in ("page", "before", "after")}
     here = {"path": request.url.path, "query": query, "short": short, "now": times.now()}

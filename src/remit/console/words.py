@@ -32,6 +32,11 @@ def words() -> Words:
     return shipped("remit.console", "words.toml", Words)
 
 
+def listed(phrases: list[str], joint: str) -> str:
+    *others, last = phrases
+    return f"{', '.join(others)} {joint} {last}" if others else last
+
+
 def agent_title(agent: str | None) -> str:
     return HOSTS[agent].title if agent in HOSTS else agent or ""
 
@@ -76,5 +81,4 @@ def _sentence(rule: Rule) -> str:
 
 
 def _listed(phrases: dict[str, str], chosen: Iterable[str]) -> str:
-    *others, last = (phrase for name, phrase in phrases.items() if name in chosen)
-    return f"{', '.join(others)} or {last}" if others else last
+    return listed([phrase for name, phrase in phrases.items() if name in chosen], "or")

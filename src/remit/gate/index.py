@@ -5,6 +5,7 @@ deleted at any time. `remit task check` does not rely on it.
 """
 
 import contextlib
+import shutil
 import sqlite3
 from collections import Counter
 from collections.abc import Iterator
@@ -72,6 +73,10 @@ class Task(Struct, frozen=True):
     account: Account
 
 
+class _DamagedError(RemitError):
+    pass
+
+
 class Filter(NamedTuple):
     """`named` is the start of a task's id, or the whole of its reference."""
 
@@ -101,14 +106,26 @@ class Index:
     def behind(self) -> int:
         """Return how many receipts have still to be read."""
         span = self._ledger.span()
-        return span.last - max(span.pruned, self._reached(span.chain) or 0)
+        try:
+            reached = self._reached(span.chain)
+        except _DamagedError:
+            reached = None
+        return span.last - max(span.pruned, reached or 0)
 
     def catch_up(self) -> None:
+        try:
+            self._catch_up()
+        except _DamagedError:
+            self._catch_up()
+
+    def _catch_up(self) -> None:
         while self._advance():
             pass
         for task in map(_task, self._run(f"SELECT {_COLUMNS} FROM tasks WHERE is_stale")):  # noqa: S608
-            # Only an incident bears on a session's completion.
-            account = account_for(list(self.receipts(task, "incident" if task.purpose is None else None)))
+            # Calls bear on completion only where there is evidence for them to explain.
+            weighed = list(self.receipts(task, "weighed"))
+            has_evidence = any(each.kind == "evidence" for each in weighed)
+            account = account_for(list(self.receipts(task)) if has_evidence else weighed)
             update = "UPDATE tasks SET account = ?, is_stale = last != ? WHERE id = ?"
             self._run(update, msgspec.json.encode(account), task.last, task.id)
 
@@ -124,12 +141,15 @@ class Index:
         if wanted.verdict:
             conditions[f"{Verdict(wanted.verdict)} > 0"] = ()
         if name := wanted.named:
-            conditions["(reference = ? OR id BETWEEN ? AND ?)"] = (name, name, name + "\U0010ffff")
+            values = name, name, name + "\U0010ffff"
+            # Sorting very many matches is slower than meeting the latest of them on the way. `+` tells SQLite so.
+            is_common = self._run("SELECT 1 FROM tasks WHERE id BETWEEN ? AND ? LIMIT 1 OFFSET 5000", *values[1:])
+            conditions[f"(reference = ? OR {'+' * bool(is_common)}id BETWEEN ? AND ?)"] = values
         if before:
             conditions["(ended, last) < (?, ?)"] = before
         query = f"SELECT {_COLUMNS} FROM tasks WHERE {' AND '.join(conditions)} ORDER BY ended DESC, last DESC LIMIT ?"  # noqa: S608
-        values = (value for each in conditions.values() for value in each)
-        return list(map(_task, self._run(query, *values, -1 if count is None else min(count, 2**62))))
+        bound = (value for each in conditions.values() for value in each)
+        return list(map(_task, self._run(query, *bound, -1 if count is None else min(count, 2**62))))
 
     def task(self, name: str) -> Task | None:
         return next(map(_task, self._run(f"SELECT {_COLUMNS} FROM tasks WHERE id = ?", name)), None)  # noqa: S608
@@ -234,10 +254,14 @@ class Index:
                 self._connection.executescript("PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON")
                 self._inode = self._path.stat().st_ino
             yield self._connection
-        except (sqlite3.Error, OSError) as error:
+        except (sqlite3.OperationalError, OSError) as error:
             self.close()
-            remedy = f"If there is space on the disk, delete {self._path.parent}. It is made again from the ledger."
+            remedy = f"Check that {self._path.parent} is writable and has space, or delete it to have it made again."
             raise RemitError(f"The ledger's index cannot be used: {error}", remedy) from None
+        except sqlite3.DatabaseError:
+            self.close()
+            shutil.rmtree(self._path.parent, ignore_errors=True)
+            raise _DamagedError("The ledger's index was damaged, and is being made again", "Try again.") from None
 
 
 def is_destination(effect: Effect) -> bool:
@@ -247,8 +271,8 @@ def is_destination(effect: Effect) -> bool:
 def _marks(receipt: Receipt) -> Iterator[str]:
     if (verdict := verdict_of(receipt)) not in (None, Verdict.ALLOW):
         yield str(verdict)
-    if receipt.event == "unauthorised":
-        yield "incident"
+    if receipt.event == "unauthorised" or receipt.kind in ("authority", "evidence"):
+        yield "weighed"
     if receipt.steering or "outsider" in receipt.labels or any(map(is_destination, receipt.effects)):
         yield "traced"
 

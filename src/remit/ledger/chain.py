@@ -121,8 +121,9 @@ def read_checkpoint(line: bytes, public_key: str) -> Head:
 def is_sealed(line: bytes, public_key: str) -> bool:
     """Whether this receipt ends a commit, with a good signature."""
     outer = _decode(line, _ReceiptLine, "A receipt is damaged")
-    is_exact = msgspec.json.encode(outer) == line
-    return is_exact and is_signed(public_key, Domain.RECEIPT, bytes(outer.receipt), outer.signature or "")
+    if outer.signature is None or msgspec.json.encode(outer) != line:
+        return False
+    return is_signed(public_key, Domain.RECEIPT, bytes(outer.receipt), outer.signature)
 
 
 def verify(header: bytes, lines: Iterable[bytes], public_key: str) -> Whole:

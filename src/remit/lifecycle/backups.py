@@ -119,9 +119,12 @@ def restore(home: Home, backup: Unpacked) -> Path | None:
             gate.raw.erase()
             gate.raw.tidy(gate.authority.current())
             # A hold is named by a receipt of the ledger that has gone. What sessions have read still stands.
-            with gate.vault.transaction():
-                for state in State:
-                    gate.vault.clear_shelf(state)
+            try:
+                with gate.vault.transaction():
+                    for state in State:
+                        gate.vault.clear_shelf(state)
+            except RemitError:
+                upkeep.repair_state(home)
         reason = f"Restored a backup from {backup.manifest.time:%Y-%m-%d %H:%M:%S} UTC"
         upkeep.record_notice(home, "restore", "state", reason)
     if was_running:

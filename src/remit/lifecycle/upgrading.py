@@ -126,7 +126,15 @@ def _install(new: Environment, source: str) -> None:
     """The old remit is taken out first, so that a source that is something else cannot pass for it."""
     if uv := shutil.which("uv"):
         remove: list[str | Path] = [uv, "pip", "uninstall", "--python", new.python]
-        add: list[str | Path] = [uv, "pip", "install", "--python", new.python, "--compile-bytecode", "--refresh"]
+        add: list[str | Path] = [
+            uv,
+            "pip",
+            "install",
+            "--python",
+            new.python,
+            "--compile-bytecode",
+            "--reinstall-package=remit",
+        ]
     else:
         if subprocess.run([new.python, "-I", "-c", "import pip"], capture_output=True, check=False).returncode:
             _run("Installing pip", [new.python, "-I", "-m", "ensurepip"])

@@ -12,7 +12,7 @@ from remit.authority.records import Exemption, Grant, Intent
 from remit.authority.store import Authority
 from remit.authority.terms import parse_terms
 from remit.console import replies, words
-from remit.console.abilities import standings
+from remit.console.abilities import in_brief, standings
 from remit.console.desk import AtDesk
 from remit.console.rendering import paged
 from remit.core import limits, times
@@ -49,7 +49,8 @@ def listing(request: Request, desk: AtDesk, page: int = 1) -> Response:
     others: list[Revocable] = [*authority.standing(Exemption)[::-1], *authority.standing(Intent)[::-1]]
     grants = sorted(authority.grants, key=lambda each: (bool(each.skill), bool(each.project), bool(each.agent)))
     shown = paged([*grants, *(each for each in others if not each.has_expired(now))], page)
-    return replies.page(request, "permissions/listing.html", records=shown, rows=list(map(_row, shown.items)))
+    rows = list(map(_row, shown.items))
+    return replies.page(request, "permissions/listing.html", records=shown, rows=rows, in_brief=in_brief)
 
 
 @router.get("/grants/{name}")

@@ -131,9 +131,14 @@ def _find(index: Index, name: str) -> Task:
 
 def _day(text: str, later: int) -> datetime | None:
     try:
-        return datetime.combine(date.fromisoformat(text) + timedelta(days=later), time()).astimezone() if text else None
-    except (ValueError, OverflowError):
+        day = date.fromisoformat(text) if text else None
+    except ValueError:
         raise UsageError(f"{text} is not a day", "Write it like 2026-03-31.") from None
+    if day is None:
+        return None
+    # No receipt is outside these, and near the calendar's ends the arithmetic would fail.
+    within = min(max(day, date(1971, 1, 1)), date(9000, 1, 1))
+    return datetime.combine(within + timedelta(days=later), time()).astimezone()
 
 
 def _position(before: str) -> tuple[float, int] | None:
