@@ -3,7 +3,6 @@
 import base64
 import contextlib
 import hashlib
-import ipaddress
 import json
 import re
 import socket
@@ -21,6 +20,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from msgspec import Struct
 
 from remit.core import limits
+from remit.core.addresses import is_public
 from remit.core.calls import digest_of
 from remit.core.errors import RemitError
 from remit.core.files import read_text
@@ -128,7 +128,7 @@ def _revoked_at(endpoint: str | None, source: str) -> list[str]:
 
 
 def _is_public(host: str) -> bool:
-    return all(ipaddress.ip_address(each[4][0]).is_global for each in socket.getaddrinfo(host, None))
+    return all(is_public(str(each[4][0])) for each in socket.getaddrinfo(host, None))
 
 
 def _fetch(address: str) -> str:

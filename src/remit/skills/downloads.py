@@ -1,6 +1,5 @@
 """Downloads over HTTPS. A name is looked up once, and the address that was checked is the one that is dialled."""
 
-import ipaddress
 import socket
 import ssl
 import time
@@ -8,9 +7,8 @@ from pathlib import Path
 from urllib.parse import SplitResult, urljoin, urlsplit
 
 from remit.core import limits
+from remit.core.addresses import is_public
 from remit.core.errors import RemitError
-
-_NAT64 = ipaddress.ip_network("64:ff9b::/96")
 
 
 def checked(address: str) -> SplitResult:
@@ -37,14 +35,6 @@ def resolve(where: SplitResult, *, is_private: bool) -> list[str]:
         remedy = "If it is your own server, pass --allow-private."
         raise RemitError(f"{where.hostname} is at {private[0]}, which is not a public address", remedy)
     return addresses
-
-
-def is_public(text: str) -> bool:
-    address = ipaddress.ip_address(text)
-    if isinstance(address, ipaddress.IPv6Address):
-        translated = ipaddress.IPv4Address(int(address) & 0xFFFFFFFF) if address in _NAT64 else None
-        address = address.ipv4_mapped or address.sixtofour or translated or address
-    return address.is_global and not address.is_multicast
 
 
 def download(address: str, target: Path, *, is_private: bool) -> None:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from urllib.parse import quote, quote_plus, urlsplit
 
 from remit.core import limits
+from remit.core.addresses import is_public
 from remit.core.errors import RemitError
 from remit.effects.manifests import HOST_TYPES
 from remit.effects.network import Endpoint
@@ -21,8 +22,6 @@ from remit.tools.manifest import Argument, Http
 from remit.tools.templates import PLACEHOLDER, SECRET, filled
 
 _JSON_PIECE = re.compile(r'\\.|"|' + PLACEHOLDER.pattern, re.DOTALL | re.ASCII)
-# IPv6 networks whose addresses stand for an IPv4 address, which may be a private one.
-_TRANSLATED = tuple(map(ipaddress.ip_network, ("64:ff9b::/96", "2002::/16", "::/96")))
 
 
 class Request(NamedTuple):
@@ -174,10 +173,6 @@ def check_reachable(host: str, port: int, addresses: Sequence[str], granted: Seq
     parsed = [ipaddress.ip_address(arguments.host_name(each.partition("%")[0])) for each in addresses]
     if not parsed or any(each.is_link_local or Endpoint(str(each), port).serves_credentials for each in parsed):
         raise RemitError(f"{host} is link-local, or a cloud's metadata service, and is never reached")
-    is_public = all(
-        each.is_global and not each.is_multicast and not any(each in network for network in _TRANSLATED)
-        for each in parsed
-    )
-    if not is_public and named not in map(str.lower, granted):
+    if not all(is_public(str(each)) for each in parsed) and named not in map(str.lower, granted):
         remedy = f'The user can name "{named}" in the `targets` of a rule of the Grant that allows it.'
         raise RemitError(f"{host} is on this machine or a private network", remedy)
