@@ -1,0 +1,1 @@
+"""AgentPin: credentials that tie an agent to a domain."""

@@ -1,0 +1,1 @@
+"""Session types: which agent may send what to whom, and in what order."""
