@@ -31,8 +31,18 @@ _OTHER = ("this cannot be part of a condition", "Use fields, strings, integers, 
 class RuleCompiler:
     def __init__(self, document: Document) -> None:
         self._document = document
+        self._compiled: dict[int, Rule | SourceError] = {}
 
-    def compile(self, node: Node) -> Rule:
+    def compile(self, node: Node) -> Rule | SourceError:
+        """Return the rule or its fault. A top-level rule is read once, however many agents it applies to."""
+        if node.start not in self._compiled:
+            try:
+                self._compiled[node.start] = self._rule(node)
+            except SourceError as error:
+                self._compiled[node.start] = error
+        return self._compiled[node.start]
+
+    def _rule(self, node: Node) -> Rule:
         if node.text == "require":
             remedy = f"Delete it, or write it as `deny: ... if`. To ask a person first, {_HOLD}."
             raise self._error(node, "a `require` rule cannot be enforced", remedy)

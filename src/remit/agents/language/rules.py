@@ -1,6 +1,8 @@
 """An agent's policy blocks: compiling them for the gate, and replacing them in the file."""
 
+import heapq
 import re
+from itertools import islice
 
 from remit.agents.language.conditions import RuleCompiler
 from remit.agents.language.declarations import parse_tree
@@ -11,47 +13,54 @@ from remit.core import limits
 from remit.core.calls import digest_of
 from remit.policy.inline import Block, InlineRules, Rule
 
+_MOST_PROBLEMS = 10_000
 _LINE_START = re.compile(r"(?:\r\n?|\n)([ \t]*)(?=([\r\n])?)")
 _MARGIN = re.compile(r"[ \t]*")
 
 
 def compile_rules(source: Source, agent: Agent) -> InlineRules:
     """Return the top-level blocks and the agent's, or raise `SourceError` at the first that cannot be enforced."""
-    blocks, problems = _compile(source, agent)
+    blocks, problems = _compile(source, agent, RuleCompiler(source.document))
     if problems:
         raise problems[0]
     return InlineRules(blocks, {"agent": agent.name, "file": source.name, "digest": digest_of(source.text)})
 
 
-def rule_problems(source: Source, agent: Agent | None) -> list[SourceError]:
-    """Return all that `compile_rules` would refuse, in the file's order. With no agent, look at the top level."""
-    return _compile(source, agent)[1]
+def rule_problems(source: Source, agent: Agent) -> list[SourceError]:
+    """Return all that `compile_rules` would refuse, in the file's order."""
+    return _compile(source, agent, RuleCompiler(source.document))[1]
 
 
-def _compile(source: Source, agent: Agent | None) -> tuple[tuple[Block, ...], list[SourceError]]:
-    error, compiler = source.document.error, RuleCompiler(source.document)
+def file_problems(source: Source) -> list[SourceError]:
+    """Return the problems of the top-level blocks and of every agent's, each once. A very long list is cut short."""
+    compiler, agents = RuleCompiler(source.document), [None, *(each for each in source.agents if each.policies)]
+    problems = (each for agent in agents for each in _compile(source, agent, compiler)[1])
+    found = {each.problem: each for each in islice(problems, _MOST_PROBLEMS)}
+    return sorted(found.values(), key=lambda each: (each.line, each.column))
+
+
+def _compile(
+    source: Source, agent: Agent | None, compiler: RuleCompiler
+) -> tuple[tuple[Block, ...], list[SourceError]]:
+    error = source.document.error
     blocks: list[Block] = []
     problems: list[SourceError] = []
     seen: dict[str, PolicyBlock] = {}
     count = 0
-    for policy in sorted(source.policies + (agent.policies if agent else ()), key=lambda each: each.node.start):
+    for policy in heapq.merge(source.policies, agent.policies if agent else (), key=lambda each: each.node.start):
+        count += len(policy.node.children) or 1
+        if count > limits.INLINE_RULES:
+            problem = f"with this policy, more than {limits.INLINE_RULES} rules apply to one agent"
+            return (), [*problems, error(policy.node.start, problem, "List several tools in a rule, or use Cedar.")]
         if (first := seen.setdefault(policy.name, policy)) is not policy:
             problem = f"there is already a policy {quoted(policy.name)}, on line {first.line}"
             problems.append(error(policy.node.start, problem, "Rename one of them, or join them."))
         if not policy.node.children:
             remedy = "Delete it, or add a rule: `deny: true` stops every tool."
             problems.append(error(policy.node.start, f"the policy {quoted(policy.name)} has no rules", remedy))
-        rules: list[Rule] = []
-        for node in policy.node.children:
-            count += 1
-            if count > limits.INLINE_RULES:
-                problem = f"more than {limits.INLINE_RULES} rules apply to one agent"
-                return (), [*problems, error(node.start, problem, "List several tools in a rule, or use Cedar.")]
-            try:
-                rules.append(compiler.compile(node))
-            except SourceError as refusal:
-                problems.append(refusal)
-        blocks.append(Block(policy.name, policy.line, tuple(rules)))
+        compiled = list(map(compiler.compile, policy.node.children))
+        problems += [each for each in compiled if isinstance(each, SourceError)]
+        blocks.append(Block(policy.name, policy.line, tuple(each for each in compiled if isinstance(each, Rule))))
     return tuple(blocks), problems
 
 
