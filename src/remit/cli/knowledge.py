@@ -56,9 +56,11 @@ def add(
         raise RemitError(f"There is no file or folder {missing[0]}")
     chosen, whole = Label(Sensitivity(label), None if trusted else "a document in the knowledge base"), Added()
     with _opened() as (home, base):
+        base.check_label(chosen)
         with upkeep.first_use_lock(home):
             pass
         for path in paths:
+            # First, so that an addition that is cut short is on record too.
             _notice(home, "knowledge-add", path, _describe(chosen))
             report = base.add(path, chosen, _show_progress if sys.stderr.isatty() else None)
             for field in Added.__struct_fields__:
@@ -121,10 +123,10 @@ def remove(
     if bool(source) == everything:
         raise UsageError("Name one source, or pass --all")
     with _opened() as (home, base):
-        if base.exists:
-            _notice(home, "knowledge-remove", Path(source), "every document" if everything else "")
         is_here = os.path.lexists(source) and all(each.source != source for each in base.sources())
         removed = base.clear() if everything else base.remove(os.path.abspath(source) if is_here else source)
+        if home.is_set_up:
+            _notice(home, "knowledge-remove", Path(source), _amount(removed))
     terminal.print_json(removed) if json else say(f"Removed {_amount(removed)}.")
 
 
@@ -136,8 +138,7 @@ def _opened() -> Iterator[tuple[Home, Knowledge]]:
 
 
 def _notice(home: Home, event: str, path: Path, reason: str) -> None:
-    """The receipt comes before the change, so one that is cut short is on record too."""
-    upkeep.record_notice(home, event, recordable(os.path.abspath(path)), reason or "asked for")
+    upkeep.record_notice(home, event, recordable(os.path.abspath(path)), reason)
 
 
 def _describe(label: Label) -> str:

@@ -67,12 +67,20 @@ class Knowledge:
         """Whether documents and queries leave this machine, as vectors."""
         return is_remote(self._settings.url)
 
+    def check_label(self, label: Label) -> None:
+        if label.sensitivity is Sensitivity.SECRET:
+            raise RemitError("No model may see secret text, so it cannot be added", "Keep it with `remit secrets`.")
+        if label.sensitivity is Sensitivity.CONFIDENTIAL and self.is_remote:
+            raise RemitError(
+                f"Confidential text is not sent to {self._settings.url}", "Use LanceDB, or a Qdrant on this machine."
+            )
+
     def add(self, path: Path, label: Label, progress: Callable[[int, int], None] | None = None) -> Added:
         """Add a file or a folder. A document's sensitivity is never lowered: for that, remove it first.
 
         `progress` is told how many files have been read, and how many there are.
         """
-        self._check_label(label)
+        self.check_label(label)
         files, skipped = reading.find(self._home, path)
         report = Added(skipped=[Skipped(self._name(each.source), each.reason) for each in skipped])
         if not files and not self.exists:
@@ -141,7 +149,7 @@ class Knowledge:
                     known, build, path = record.documents(), record.build(), self._root / source
                     chosen = _under(known, Path(os.path.abspath(path))) or _under(known, path.resolve())
                     record.end(each.path for each in chosen)
-                    if build and 0 < len(chosen) < len(known) and self._is_same_store(build):
+                    if chosen and build and self._is_same_store(build) and (build.url or len(chosen) < len(known)):
                         _sweep(record, self._store(build))
                 if chosen:
                     if len(chosen) == len(known):
@@ -191,20 +199,14 @@ class Knowledge:
     def _prepare(self, record: Catalogue, model: Embedder) -> Store:
         build, settings = record.build(), self._settings
         if build is None or (record.is_empty() and not (self._is_same_store(build) and _suits(build, model))):
-            build = Build(f"remit-{secrets.token_hex(12)}", settings.store, settings.url, settings.model, model.identity)
+            build = Build(
+                f"remit-{secrets.token_hex(12)}", settings.store, settings.url, settings.model, model.identity
+            )
             record.begin(build)
         self._check_build(build, model)
         store = self._store(build)
         store.create(model.dimensions)
         return store
-
-    def _check_label(self, label: Label) -> None:
-        if label.sensitivity is Sensitivity.SECRET:
-            raise RemitError("No model may see secret text, so it cannot be added", "Keep it with `remit secrets`.")
-        if label.sensitivity is Sensitivity.CONFIDENTIAL and self.is_remote:
-            raise RemitError(
-                f"Confidential text is not sent to {self._settings.url}", "Use LanceDB, or a Qdrant on this machine."
-            )
 
     def _check_build(self, build: Build, model: Embedder) -> None:
         if not self._is_same_store(build):

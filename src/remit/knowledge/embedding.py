@@ -106,7 +106,7 @@ def _load(model: str, folder: Path) -> Embedder:
     models.keep_quiet()
     try:
         return Embedder(folder, weights)
-    except Exception as error:  # noqa: BLE001 - onnxruntime and tokenizers raise bare exceptions.
+    except Exception as error:  # onnxruntime and tokenizers raise bare exceptions.
         raise RemitError(f"The model in {folder} cannot be loaded ({type(error).__name__})", remedy) from error
 
 

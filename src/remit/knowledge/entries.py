@@ -4,6 +4,7 @@ An entry is a heading with its time, a comment with its label and signature, and
 the text starts with `>`, so no text can start or end an entry. Anything else in the file is a person's own note.
 """
 
+import json
 import re
 from datetime import UTC, datetime
 
@@ -39,7 +40,7 @@ class Entry(Struct):
 
 
 def write(time: datetime, seal: Seal, text: str) -> str:
-    comment = msgspec.json.encode(seal).decode().replace(">", "\\u003e").replace("<", "\\u003c")
+    comment = json.dumps(msgspec.to_builtins(seal)).replace(">", "\\u003e").replace("<", "\\u003c")
     quoted = "\n".join(f"> {line}".rstrip() for line in text.split("\n"))
     return f"## {time:%Y-%m-%d %H:%M:%S} UTC\n<!-- remit-memory/1 {comment} -->\n\n{quoted}"
 

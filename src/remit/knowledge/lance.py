@@ -92,8 +92,9 @@ class LanceStore:
     def matching(self, terms: Sequence[str], vector: Vector, count: int) -> list[Candidate]:
         from lancedb.query import MatchQuery
 
+        match = MatchQuery(" ".join(terms), "terms")  # type: ignore[call-arg]  # mypy misses its defaults.
         with self._explained():
-            query = self._table.search(MatchQuery(" ".join(terms), "terms"), query_type="fts")
+            query = self._table.search(match, query_type="fts")
             found = query.select(["id", "vector", "_score"]).limit(count).to_list()
         return [Candidate(each["id"], cosine(each["vector"], vector), each["_score"]) for each in found]
 

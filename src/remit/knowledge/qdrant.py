@@ -105,7 +105,7 @@ class QdrantStore:
             # The server's own words are left out: they would reach an agent with no label.
             raise RemitError(
                 f"Qdrant failed at {self._url or self._folder} ({getattr(error, 'status_code', type(error).__name__)})",
-                "Check `url` and QDRANT_API_KEY. If its data is lost, run `remit knowledge remove --all` and add again.",
+                "Check `url` and QDRANT_API_KEY. If its data is lost, run `remit knowledge remove --all`.",
             ) from error
 
 
