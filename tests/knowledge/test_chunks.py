@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 from remit.knowledge.chunks import split
 from remit.knowledge.cleaning import masked, plain
 from remit.knowledge.embedding import embedder
+from remit.knowledge.keywords import terms
 from tests.knowledge.models import model_folder
 
 PIECES = st.sampled_from(["# ", "## ", "\n", "\n\n", "```", "~~~", " ", ". ", "word ", "x" * 200, "語"]) | st.text(
@@ -48,3 +49,7 @@ def test_dense_text_fits_the_real_window():
 def test_masking_keeps_the_rest_of_the_document_and_its_lines():
     text = 'a\n-----BEGIN RSA PRIVATE KEY-----\nMIIE\n-----END RSA PRIVATE KEY-----\npassword: "open\nlast'
     assert masked(text).split("\n") == ["a", "[redacted]", "", "", "password: [redacted]", "last"]
+
+
+def test_a_word_is_the_same_however_it_is_dressed():
+    assert terms("\x1b[32mCafé\x1b[0m INVOICES") == terms("the cafe invoice")

@@ -11,7 +11,8 @@ import regex
 # Scripts that are written without spaces are taken a character at a time.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}"
 _WORD = regex.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+")
-_ACCENT = re.compile("[\u0300-\u036f]")
+# Accents, and the colour codes in a saved log.
+_IGNORED = re.compile("[\u0300-\u036f]|\x1b\\[[0-9;]{0,40}m")
 _ENDING = re.compile(r"(?<=[a-z]{3})(?:ies|ied|ing|ed|es|(?<![su])s|e|y)$")
 _LONGEST = 128
 _COMMON = frozenset(
@@ -32,7 +33,7 @@ _IDENTIFIER_WEIGHT = 4
 
 def terms(text: str) -> list[str]:
     found = []
-    for word in _WORD.findall(_ACCENT.sub("", unicodedata.normalize("NFKD", text).casefold())):
+    for word in _WORD.findall(_IGNORED.sub("", unicodedata.normalize("NFKD", text).casefold())):
         for part in (word, *word.split("_")) if "_" in word else (word,):
             if part and part not in _COMMON:
                 found.append(_ENDING.sub("", part) if part.isalpha() and len(part) < _LONGEST else part[:_LONGEST])
