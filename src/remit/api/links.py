@@ -10,8 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from remit.authority.records import Grant, Record
-from remit.authority.store import Authority
+from remit.authority.records import Record
 from remit.authority.terms import profile_text
 from remit.core import limits
 from remit.core.errors import RemitError
@@ -58,7 +57,7 @@ class Link:
             return  # This is a sandbox, which sees only the agent's side.
         with upkeep.first_use_lock(self.home):
             with self._gate() as gate:
-                is_new = not _was_ever_covered(gate.authority.current(), agent, project)
+                is_new = not gate.authority.current().has_ever_covered(agent, project)
             if is_new:
                 self.apply(Issue(profile_text("agent"), "agent", agent))
 
@@ -68,13 +67,6 @@ class Link:
             if self.home.root not in _gates:
                 _gates[self.home.root] = Gate(self.home)
             yield _gates[self.home.root]
-
-
-def _was_ever_covered(authority: Authority, agent: str, project: str) -> bool:
-    """A Grant that has ended counts, or revoking it would only bring a new one. The stock one is for hosts."""
-    grants = (each for each in authority.records if isinstance(each, Grant) and not each.skill)
-    fitting = (each for each in grants if each.agent in (None, agent) and each.project in (None, project))
-    return any(each.agent or each.project or each.origin != "coding" for each in fitting)
 
 
 @atexit.register

@@ -24,6 +24,8 @@ from remit.ledger.chain import LedgerError
 from remit.ledger.exports import extract, verify_export
 
 app = App(name="audit", help="The ledger holds a signed receipt for every decision.")
+app.command("remit.cli.runs:inspect", name="inspect", help="Tell what a run did, did not do, and may have done.")
+app.command("remit.cli.runs:reconcile", name="reconcile", help="Record that a person has accounted for a run.")
 app.command("remit.cli.retention:prune", name="prune", help="Delete old receipts, and leave a ledger that verifies.")
 app.command("remit.cli.retention:retain", name="retain", help="Show or set how long receipts are kept.")
 
@@ -103,7 +105,7 @@ def verify(
     public_key
         The key that must have signed the export, as `remit audit key` prints it, or a file that holds that.
     """
-    home, wanted = Home.locate(), public_key and _read_key(public_key)
+    home, wanted = Home.locate(), public_key and read_key(public_key)
     try:
         if file is None:
             with upkeep.open_ledger(home) as ledger:
@@ -169,7 +171,7 @@ def _own_key(home: Home) -> str | None:
         return None
 
 
-def _read_key(given: str) -> str:
+def read_key(given: str) -> str:
     text = (read_text(Path(given), 1024) if Path(given).exists() else given).strip().lower()
     if not re.fullmatch(r"[0-9a-f]{64}", text):
         raise UsageError(f"{given} is not a public key", "It is the 64 hex digits that `remit audit key` prints.")

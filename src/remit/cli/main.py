@@ -38,6 +38,17 @@ _COMMANDS = {
         ("sandbox", "sandbox:app", "Run one command inside a sandbox."),
         ("tools", "tools:app", "Write, check and run tools that a manifest describes."),
     ],
+    "Build": [
+        ("init", "init:init", "Start an agent project here."),
+        ("new", "init:new", "Start one from a template."),
+        ("run", "run:run", "Run an agent, or several."),
+        ("dsl", "dsl:dsl", "Check a .symbi file, and show what is in it."),
+        ("fmt", "dsl:fmt", "Format .symbi files."),
+        ("knowledge", "knowledge:app", "Add documents that agents can search, and search them."),
+        ("improve", "improve:app", "Test and approve the changes that agents propose to themselves."),
+        ("agentpin", "agentpin:app", "Issue and verify agents' identities."),
+        ("agents-md", "init:agents_md", "Describe this project's agents in AGENTS.md."),
+    ],
     "Authorise": [
         ("grant", "grant:app", "List, show, issue, edit, suggest and revoke Grants."),
         ("intent", "intent:app", "Narrow a session to one task."),
@@ -98,6 +109,8 @@ def run(arguments: list[str]) -> int:
             f"{error.filename}: {error.strerror}." if isinstance(error, OSError) and error.filename else str(error)
         )
         print(f"remit: {visible(message)}", file=sys.stderr)
+        for line in getattr(error, "excerpt", ()):
+            print(line, file=sys.stderr)
         return 2 if isinstance(error, UsageError) else 1
     return status or 0
 

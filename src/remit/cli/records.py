@@ -9,6 +9,7 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 from cyclopts import Parameter
 
+from remit.agents import SYMBI_PREFIX
 from remit.authority.records import Grant, Record
 from remit.authority.store import Authority
 from remit.authority.terms import profile_text
@@ -72,11 +73,11 @@ def project_of(folder: Path | None = None) -> str:
 def agent_named(name: str) -> str:
     if name.lower() in (*HOSTS, "sandbox", "tools"):
         return name.lower()
-    if name.startswith((AGENT_PREFIX, PROXY_PREFIX)) and name not in (AGENT_PREFIX, PROXY_PREFIX):
+    if name.startswith(prefixes := (AGENT_PREFIX, PROXY_PREFIX, SYMBI_PREFIX)) and name not in prefixes:
         return name
     raise UsageError(
         f"{name!r} is not an agent",
-        f"Use one of: {', '.join(HOSTS)}, sandbox, tools, {AGENT_PREFIX}NAME, {PROXY_PREFIX}NAME.",
+        f"Use one of: {', '.join(HOSTS)}, sandbox, tools, {AGENT_PREFIX}NAME, {PROXY_PREFIX}NAME, {SYMBI_PREFIX}NAME.",
     )
 
 

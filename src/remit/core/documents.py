@@ -38,6 +38,9 @@ class Document:
         return converted
 
     def error(self, path: _Path, problem: str, remedy: str = "") -> RemitError:
+        return RemitError(f"{self._source}:{self.line_of(path)}: {problem}", remedy or self._remedy)
+
+    def line_of(self, path: _Path) -> int:
         at = 0
         for step, following in zip(path, (*path[1:], None), strict=False):
             if isinstance(step, str):
@@ -48,8 +51,7 @@ class Document:
                 )
                 is_header = isinstance(following, int) and following < len(headers)
                 at = headers[int(following or 0)] if is_header else found.start() if found else at
-        line = self._text.count("\n", 0, at) + 1
-        return RemitError(f"{self._source}:{line}: {problem}", remedy or self._remedy)
+        return self._text.count("\n", 0, at) + 1
 
     def _convert(self, value: Any, shape: inspect.Type, path: _Path) -> Any:
         """Convert from the inside out, since msgspec's own errors do not name the keys of a table."""
@@ -96,6 +98,10 @@ class Document:
         return choices[choices.index(word)]
 
     def _plain(self, value: Any, shape: inspect.Type, path: _Path) -> Any:
+        if isinstance(shape, inspect.IntType):
+            if type(value) is not int:
+                raise self.error(path, f"{value!r} is not a whole number", "Write it with no quotes or fraction.")
+            return value
         kinds = {inspect.StrType: str, inspect.BoolType: bool, inspect.FloatType: float, inspect.AnyType: Any}
         try:
             return msgspec.convert(value, kinds.get(type(shape), dict))

@@ -14,4 +14,8 @@ class UsageError(RemitError):
     """The command line was wrong."""
 
 
+class CutShortError(RemitError):
+    """Something that had begun was stopped, so nobody knows how much of it was done."""
+
+
 REPAIR = "Run `remit doctor --repair` in a terminal."

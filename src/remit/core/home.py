@@ -30,6 +30,10 @@ class Home:
         self.index = root / "index" / "index.db"
         self.raw = root / "raw"
         self.raw_key = root / "keys" / "raw"
+        self.invocations = root / "invocations"
+        self.improvements = root / "improvements"
+        self.knowledge = root / "knowledge"
+        self.agentpin_key = root / "keys" / "agentpin"
         self.backups = root / "backups"
         # A folder for each running console, named by its port.
         self.consoles = root / "console"

@@ -14,6 +14,8 @@ class Domain(Enum):
     RECEIPT = b"remit-receipt/1\n"
     CHECKPOINT = b"remit-checkpoint/1\n"
     ANCHOR = b"remit-anchor/1\n"
+    MEMORY = b"remit-memory/1\n"
+    MESSAGE = b"remit-message/1\n"
     AUTHORITY = b"remit-authority/1\n"
 
 

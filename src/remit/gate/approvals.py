@@ -12,7 +12,10 @@ _WHY_NOT = {
     State.DELEGATED: ("is answered in the host's own prompt", "To answer holds here: remit protect --approvals inbox"),
     State.DENIED: ("was denied", "After it expires, the agent can propose the call again."),
     State.EXPIRED: ("has expired", "Have the agent propose the call again."),
-    State.VOID: ("no longer fits the call, since its authority has changed", "Have the agent propose the call again."),
+    State.VOID: (
+        "no longer stands: its authority has changed, or its run has moved on",
+        "Have the agent propose the call again.",
+    ),
     State.UNCERTAIN: ("was approved and reserved, and no result has come", "Say what happened: remit approvals settle"),
     State.COMPLETED: ("has run", ""),
     State.CANCELLED: ("was settled as not having run", ""),

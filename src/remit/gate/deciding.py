@@ -110,9 +110,11 @@ def _by_authority(proposal: Proposal, scene: Scene, rules: Rules, findings: Find
     contract = proposal.contracts.get(call.tool)
     if contract and contract.approval:
         decisions.append(_needs_approval(proposal, contract))
-    question = Question(call, proposal.caller.agent, scene.project, effects, _declared(proposal, contract))
-    for policies in (*rules.policies, *proposal.policies):
-        decisions += policies.judge(question)
+    question = Question(call, proposal.caller.agent, scene.project, effects, declared_of(proposal, contract))
+    question = replace_fields(question, action=proposal.action, context=proposal.context)
+    for agent in (proposal.caller.agent, *proposal.delegates):
+        for policies in (*rules.policies, *proposal.policies):
+            decisions += policies.judge(replace_fields(question, agent=agent))
     if findings.amount and (spends := proposal.contracts[call.tool].spends):
         budgets: list[Budget | None] = [terms.budgets.get(spends.budget) for terms in rules.grants]
         budgets += (
@@ -131,7 +133,7 @@ def _needs_approval(proposal: Proposal, contract: Contract) -> Decision:
     return Decision(Verdict.HOLD, "contract.approval", reason, "Ask the user to approve it.", (effect,), firm=True)
 
 
-def _declared(proposal: Proposal, contract: Contract | None) -> Declared | None:
+def declared_of(proposal: Proposal, contract: Contract | None) -> Declared | None:
     if contract is None or (origin := contract.manifest) is None:
         return None
     terms = {"name": proposal.call.tool, "risk_tier": origin.risk_tier, "human_approval": contract.approval}

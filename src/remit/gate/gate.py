@@ -20,6 +20,7 @@ from remit.core.errors import RemitError
 from remit.core.home import Home
 from remit.core.redaction import recordable
 from remit.core.signing import Signer
+from remit.effects.repository import find_project
 from remit.gate import attribution
 from remit.gate.holds import Holds, State
 from remit.gate.observing import observe
@@ -32,6 +33,7 @@ from remit.gate.turn import Turn
 from remit.gate.vault import Vault
 from remit.ledger.receipts import Receipt, redacted_decision
 from remit.ledger.store import Commit, Ledger
+from remit.policy.cedar import Question
 
 log = logging.getLogger(__name__)
 
@@ -88,6 +90,27 @@ class Gate:
         with self.vault.transaction():
             self._turn(Commit(0)).memory(caller).meet_outsider(where)
 
+    def outsider_of(self, caller: Caller) -> str | None:
+        """Return what first gave a session an outsider's text, if anything has."""
+        with self.vault.transaction():
+            return self._turn(Commit(0)).memory(caller).outsider
+
+    def pass_labels(self, sender: Caller, recipient: Caller) -> None:
+        """What one agent tells another may hold anything that the first has read."""
+        with self.vault.transaction():
+            earlier = self._turn(Commit(0)).memory(sender)
+            outsider, labelled = earlier.outsider, earlier.labelled
+            memory = self._turn(Commit(0)).memory(recipient)
+            memory.label(labelled, is_outsiders=outsider is not None)
+            if outsider:
+                memory.meet_outsider(outsider)
+
+    def withdraw(self, number: int) -> None:
+        """Take a hold out of the inbox, once nothing is left that could run its call."""
+        with self.vault.transaction():
+            if (hold := self.holds.get(number)) and hold.state in (State.PENDING, State.APPROVED):
+                self.holds.move(hold, State.VOID)
+
     def decide(self, proposals: Sequence[Proposal | Unreadable]) -> list[Answer]:
         """Judge the calls in order and record them in one commit. If that fails, all are denied."""
         try:
@@ -112,6 +135,12 @@ class Gate:
         with self.vault.transaction(keep=False):
             return answer(self._turn(Commit(-1)), proposal)
 
+    def would_allow(self, proposal: Proposal) -> bool:
+        """Whether the policies, as they stand, let a call through without a person. Nothing is recorded."""
+        sets = (*self.policies.for_project(find_project(proposal.caller.cwd)), *proposal.policies)
+        question = Question(proposal.call, proposal.caller.agent, action=proposal.action, context=proposal.context)
+        return all(each.verdict is Verdict.ALLOW for policies in sets for each in policies.judge(question))
+
     def observe(self, report: Report) -> list[str]:
         """Learn from a call's result, and record that it ran. Return any secrets to keep from the model."""
         try:
@@ -122,7 +151,7 @@ class Gate:
             raise
 
     def hold_state(self, number: int) -> State:
-        with self.vault.transaction():
+        with self.vault.reading():
             hold = self.holds.get(number)
         return hold.state if hold else State.EXPIRED
 

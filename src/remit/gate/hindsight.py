@@ -18,7 +18,7 @@ from remit.policy.cedar import Policies, Question
 
 _SHORTENED = re.compile(r"\.\.\. [0-9a-f]{32}$")
 # These judges read the session or the arguments, which the ledger does not keep. Their answers are carried over.
-_OF_SESSION = ("provenance.", "label.", "source.", "intent.", "budget")
+_OF_SESSION = ("provenance.", "label.", "source.", "intent.", "budget", "inline:", "drift")
 
 
 class Rejudged(NamedTuple):
@@ -48,7 +48,13 @@ def rejudge(
         return Rejudged(recorded, None, obstacle)
 
     decisions = judge_effects(terms, receipt.effects, home=home, project=receipt.project)
-    question = Question(Call(receipt.tool, {}, receipt.digest or ""), receipt.agent, receipt.project, receipt.effects)
+    question = Question(
+        Call(receipt.tool, {}, receipt.digest or ""),
+        receipt.agent,
+        receipt.project,
+        receipt.effects,
+        action=receipt.action,
+    )
     decisions += [decision for each in sets for decision in each.judge(question)]
     decisions += [refusal for refusal in receipt.refusals if refusal.rule.startswith(_OF_SESSION)]
     used = [each for name in receipt.exceptions if isinstance(each := authority.by_id.get(name), Exemption)]
@@ -61,6 +67,8 @@ def _obstacle(receipt: Receipt, earlier: object, terms: Terms, sets: Sequence[Po
         return "Its receipt does not list all of its effects"
     if receipt.skill or receipt.skills:
         return "It ran as a Skill, under two Grants"
+    if receipt.delegate:
+        return "It was delegated, and so ran under several Grants"
     if any(each.reads_arguments(receipt.tool or "") for each in sets):
         return "A policy reads its arguments, which the ledger does not keep"
     for effect in filter(_is_blurred, receipt.effects):

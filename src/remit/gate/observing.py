@@ -40,7 +40,7 @@ def observe(turn: Turn, report: Report) -> list[str]:
     grant = parse_terms(standing.grant.terms) if standing.grant else Terms()
     call, terms = proposal.call, grant.provenance
 
-    decision = _decision_for(turn, proposal)
+    decision = turn.ledger.get(report.decision) if report.decision else _decision_for(turn, proposal)
     if decision is None and (original := memory.original_of(call.digest)):
         decision = _decision_for(turn, dataclasses.replace(proposal, call=replace(call, digest=original)))
     hold = turn.holds.get(decision.hold) if decision and decision.hold else None

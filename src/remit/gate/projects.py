@@ -1,6 +1,8 @@
 """The contracts and the address book in force in a project: those a person accepted, and its own trusted files."""
 
+import io
 import os
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -15,6 +17,7 @@ from remit.core.errors import RemitError
 from remit.core.files import read_bytes, read_text, stamp
 from remit.effects.contracts import Contract, parse_contracts
 from remit.effects.manifests import manifest_contracts, named_files
+from remit.effects.network import endpoint
 from remit.provenance.addresses import AddressBook, parse_address_book
 
 GRANT = "grant.toml"
@@ -22,6 +25,9 @@ ADDRESS_BOOK = "address-book.toml"
 TYPES = "toolclad.toml"
 SCOPE = "scope/scope.toml"
 SERVERS = "mcp-config.toml"
+SETTINGS = ("symbiont.toml", "remit.toml")
+VARIABLES = ".env"
+SOURCES = (".symbi", ".dsl")
 MANIFEST = ".clad.toml"
 # A Trust names each file by its path from `.remit`, so the project's other files begin with this.
 BESIDE = "../"
@@ -79,12 +85,36 @@ def signed_form(data: bytes) -> str:
     return f"({len(data):,} bytes, {digest_of(data)})"
 
 
+def read_variables(project: Path) -> dict[str, str]:
+    """Return what a project's `.env` sets. Nothing in it is expanded, so it cannot copy a real variable."""
+    from dotenv.parser import parse_stream  # The service never needs it.
+
+    path, found = project / VARIABLES, {}
+    for each in parse_stream(io.StringIO(read_text(path, limits.DOCUMENT_BYTES) if path.is_file() else "")):
+        if each.error:
+            before = each.original.string.removesuffix(each.original.string.lstrip())
+            line = each.original.line + before.count("\n")
+            raise RemitError(f"{path}:{line}: this is not a variable", "Write it like NAME=value.")
+        if each.key and each.value:
+            found[each.key.upper()] = each.value
+    return found
+
+
+def model_addresses(variables: Mapping[str, str]) -> str:
+    """Return the part of `.env` that is signed: where it would send prompts and keys, other than to this machine."""
+    named = sorted((name, value) for name, value in variables.items() if name.endswith("_BASE_URL"))
+    return "".join(f"{name}={value}\n" for name, value in named if not endpoint(value).is_loopback)
+
+
 def _agent_files(project: Path) -> dict[str, str]:
     """Agents, policies, manifests, and whatever of the project a manifest runs. Their own readers check them."""
-    paths = [*manifest_paths(project), *(project / name for name in (TYPES, SCOPE, SERVERS))]
-    for folder, suffixes in (("agents", (".symbi", ".dsl")), ("policies", (".cedar",))):
+    paths = [*manifest_paths(project), *(project / name for name in (TYPES, SCOPE, SERVERS, *SETTINGS))]
+    paths += sorted(project.glob("[!.]*.symbi"))
+    for folder, suffixes in (("agents", SOURCES), ("policies", (".cedar",))):
         found = (*(project / folder).glob("[!.]*"), *(project / folder).glob("[!.]*/[!.]*"))
         paths += sorted(path for path in found if path.suffix.lower() in suffixes)
+    if has_agents := any(path.suffix.lower() in SOURCES for path in paths):
+        paths += sorted((project / "agents").glob("[!.]*.md"))
     if len(paths) > limits.PROJECT_FILES:
         raise RemitError(f"{project} has more than {limits.PROJECT_FILES} agents, tools and policies")
 
@@ -92,6 +122,8 @@ def _agent_files(project: Path) -> dict[str, str]:
         return signed_form(read_bytes(project / name, limits.TOOL_PROGRAM_BYTES))
 
     files = {name: read(name) for name in (str(path.relative_to(project)) for path in paths if path.is_file())}
+    if has_agents and (addresses := model_addresses(read_variables(project))):
+        files[VARIABLES] = addresses
     words = []
     for name in (name for name in files if name == SERVERS or name.lower().endswith(MANIFEST)):
         with suppress(RemitError):

@@ -67,7 +67,7 @@ class _Proposed:
         self._memory = turn.memory(proposal.caller)
         self._authority: Authority = turn.authority.current()
         session = self._memory.session
-        self._standing: Standing = standing_of(self._authority, session, proposal.call.digest)
+        self._standing: Standing = standing_of(self._authority, session, proposal.call.digest, proposal.delegates)
         self._known: Known = known_in(self._authority, session.project)
         self._proposal = with_contracts(proposal, self._known)
 
@@ -132,7 +132,11 @@ class _Proposed:
                 session.agent, recordable(session.project), recordable(session.name), self._now
             ),
             session.approved_tools,
-            skills=[parse_terms(each.terms) for each in (standing.skill, *bound.grants) if each],
+            skills=[
+                parse_terms(each.terms)
+                for each in (standing.skill, *bound.grants, *standing.delegated.values())
+                if each
+            ],
             intent=standing.intent_terms,
             intent_project=standing.intent.project if standing.intent else "",
             book=self._known.book,

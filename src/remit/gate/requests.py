@@ -8,7 +8,7 @@ from remit.core.calls import Call
 from remit.core.decisions import Decision, Verdict
 from remit.effects.contracts import Contract
 from remit.ledger.receipts import Receipt
-from remit.policy.cedar import Policies
+from remit.policy.cedar import Judge
 from remit.provenance.sources import Citations
 
 # Sessions that remit opens to test itself. Their calls do not show that a host is calling.
@@ -20,8 +20,8 @@ Approvals = Literal["host", "inbox"]
 
 def task_of(receipt: Receipt) -> str | None:
     """A task is the work done under one Intent, or else in one session."""
-    is_call = receipt.kind in ("decision", "observation", "approval") and receipt.session != CHECK_SESSION
-    return receipt.task or (receipt.session if is_call else None)
+    is_work = receipt.kind != "authority" and receipt.session != CHECK_SESSION
+    return receipt.task or (receipt.session if is_work else None)
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +58,12 @@ class Proposal:
     # What a manifest makes of the arguments, such as the command or the address. Policies can read it.
     resolved: Mapping[str, Any] = field(default_factory=dict)
     # More sets that must each pass, and so can only tighten.
-    policies: tuple[Policies, ...] = ()
+    policies: tuple[Judge, ...] = ()
+    # From the agent loop: an action that is no tool call, what policies may read of the run, and the agents that
+    # the caller has delegated to, in order. Each of them must be allowed the call too.
+    action: str | None = None
+    context: Mapping[str, Any] = field(default_factory=dict)
+    delegates: tuple[str, ...] = ()
     skill: Announcement | None = None
 
 
@@ -69,6 +74,8 @@ class Report:
     proposal: Proposal
     result: Any
     failed: bool = False
+    # The receipt that let it run, if the entry point knows it.
+    decision: int | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,7 @@
 """Finds the signed authority under which a session makes a call, and checks it afresh each time."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from remit.authority.folders import current_digest, present_digest
@@ -25,6 +26,8 @@ class Standing:
     context: Context | None = None
     skill_context: SkillContext | None = None
     skill: Grant | None = None
+    # The Grant of each agent that was delegated to.
+    delegated: Mapping[str, Grant | None] = field(default_factory=dict)
 
     @property
     def intent_terms(self) -> IntentTerms | None:
@@ -32,7 +35,8 @@ class Standing:
 
     @property
     def ids(self) -> tuple[str, ...]:
-        return tuple(each.id for each in (self.grant, self.binding, self.context, self.skill_context) if each)
+        records = self.grant, self.binding, self.context, self.skill_context, *self.delegated.values()
+        return tuple(each.id for each in records if each)
 
     def fault(self, authority: Authority, session: Session, now: datetime) -> Decision | None:
         """Authority that is not sound denies in every mode, and nothing falls back to a wider one."""
@@ -42,8 +46,10 @@ class Standing:
             return None if state == "active" else state
 
         grant, binding, terms = self.grant, self.binding, self.intent_terms
-        if grant is None or ended(grant):
-            reason = f"The Grant {grant.id} has expired" if grant else f"No Grant covers {session.agent} here"
+        lacking = [(agent, each) for agent, each in ((session.agent, grant), *self.delegated.items()) if ended(each)]
+        if grant is None or lacking:
+            agent, old = lacking[0]
+            reason = f"The Grant {old.id} has expired" if old else f"No Grant covers {agent} here"
             return unjudged("gate.grant", reason, "The user can issue one with `remit grant issue`.")
         if binding is None and parse_terms(grant.terms).intent == "required":
             remedy = f"The user can bind one: remit intent issue FILE --session {session.name} --agent {session.agent}"
@@ -78,7 +84,9 @@ class Standing:
         return None if self.skill and present_digest(self.skill.skill or "") == self.skill.skill_digest else "changed"
 
 
-def standing_of(authority: Authority, session: Session, digest: str | None = None) -> Standing:
+def standing_of(
+    authority: Authority, session: Session, digest: str | None = None, delegates: tuple[str, ...] = ()
+) -> Standing:
     agent, name = session.agent, session.name
     binding = next(iter(authority.of_session(Binding, agent, name)), None)
     contexts = [each for each in authority.of_session(Context, agent, name) if each.digest in (None, digest)]
@@ -92,4 +100,5 @@ def standing_of(authority: Authority, session: Session, digest: str | None = Non
         contexts[-1] if contexts else None,
         skill_context,
         skill if isinstance(skill, Grant) else None,
+        {each: authority.grant_for(each, session.project) for each in delegates},
     )

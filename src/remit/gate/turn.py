@@ -62,9 +62,11 @@ def receipt_about(proposal: Proposal, project: str | None) -> Receipt:
     return Receipt(
         kind="decision",
         agent=caller.agent,
+        delegate=proposal.delegates[-1] if proposal.delegates else None,
         session=caller.session,
         project=project,
         tool=call.tool,
+        action=proposal.action,
         call_id=proposal.call_id,
         digest=call.digest,
     )

@@ -67,14 +67,15 @@ class Protection:
         installation = self._installation()
         return installation.files if installation else []
 
-    def with_hooks(self) -> list[ConfigFile]:
+    def hooks(self) -> dict[str, Hook]:
         # A host runs the tool when a hook times out, so it must wait longer than the hook's own deadline.
         seconds = dict.fromkeys(self.host.events, DEADLINE_SECONDS + 10)
         seconds[self.host.gating_event] += self.answering.wait
         commands = {event: launcher.hook_command(self._home, self.host, event, self.answering) for event in seconds}
-        return self.host.with_hooks(
-            self.settings_path, {event: Hook(commands[event], seconds[event]) for event in seconds}
-        )
+        return {event: Hook(commands[event], seconds[event]) for event in seconds}
+
+    def with_hooks(self) -> list[ConfigFile]:
+        return self.host.with_hooks(self.settings_path, self.hooks())
 
     def without_hooks(self) -> list[ConfigFile]:
         installation, unknown = self._installation(), ["file", "config", "root"]

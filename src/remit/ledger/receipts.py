@@ -12,7 +12,7 @@ from remit.core.effects import Effect, Outcome, Steering
 from remit.core.redaction import recordable, recordable_effect
 
 _SENTENCE_CHARS = 600
-_NAMES = ("agent", "session", "project", "tool", "call_id", "rule", "subject", "reference")
+_NAMES = ("agent", "delegate", "session", "project", "tool", "action", "call_id", "rule", "subject", "reference")
 
 
 # How sure it is that a session uses a Skill. docs/skills.md explains each.
@@ -34,9 +34,13 @@ class Receipt(Struct, frozen=True, kw_only=True, omit_defaults=True):
     kind: Literal["decision", "approval", "observation", "evidence", "authority", "notice"]
     channel: str | None = None
     agent: str | None = None
+    # The agent that made the call, if `agent` had delegated to another.
+    delegate: str | None = None
     session: str | None = None
     project: str | None = None
     tool: str | None = None
+    # Cedar's action, if it is not a tool call: `respond`, or `delegate::` and an agent.
+    action: str | None = None
     call_id: str | None = None
     # The Intent that the session is bound to.
     task: str | None = None

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
+from typing import Any, Protocol
 
 import cedarpy
 
@@ -38,11 +38,21 @@ _UNDECLARED = Declared()
 
 @dataclass(frozen=True, slots=True)
 class Question:
+    """`action` is for what is no tool call, such as `respond`. `context` is what a run adds of its own."""
+
     call: Call
     agent: str
     project: str = ""
     effects: tuple[Effect, ...] = ()
     declared: Declared | None = None
+    action: str | None = None
+    context: Mapping[str, Any] = field(default_factory=dict)
+
+
+class Judge(Protocol):
+    """Anything that must also pass a call."""
+
+    def judge(self, question: Question) -> list[Decision]: ...
 
 
 class _Subset:
@@ -107,7 +117,14 @@ class Policies:
         return bool(self._for_effect)
 
     def reads_arguments(self, tool: str) -> bool:
-        return self._for_tool(tool, None)[0].uses_arguments
+        return self._for_tool(tool, None, None)[0].uses_arguments
+
+    def reads_context(self, action: str) -> bool:
+        return self._for_tool(action, None, action)[0].uses_context
+
+    def permits(self, tool: str, action: str | None = None) -> list[Policy]:
+        """Return the permits whose scope takes in this action, whatever their conditions."""
+        return [each for each in self._for_tool(tool, None, action)[0].policies.values() if not each.is_forbid]
 
     def judge(self, question: Question) -> list[Decision]:
         """Return the decisions about the call, and one for each effect that a `forbid` stops."""
@@ -122,9 +139,9 @@ class Policies:
 
     def _judge_call(self, question: Question) -> list[Decision]:
         call, declared = question.call, question.declared or _UNDECLARED
-        everything, without_holds = self._for_tool(call.tool, declared.names)
-        action, arguments = f"tool_call::{to_cedar(call.tool)}", to_cedar(call.arguments)
-        context = {
+        everything, without_holds = self._for_tool(call.tool, declared.names, question.action)
+        action, arguments = to_cedar(question.action or f"tool_call::{call.tool}"), to_cedar(call.arguments)
+        context = to_cedar(dict(question.context)) | {
             "tool_input": arguments,
             "invocation": {"arguments": arguments, "fingerprint": call.digest}
             | to_cedar({"contract": dict(declared.contract), "resolved": dict(declared.resolved)}),
@@ -144,10 +161,11 @@ class Policies:
         default = f"denied by default-deny ({len(self.policies)} policies loaded, none allow this)"
         return _refusals(deciding, errors, ()) or [Decision(Verdict.DENY, "cedar:default-deny", default, _ASK)]
 
-    def _select(self, tool: str, names: tuple[str, str] | None) -> tuple[_Subset, _Subset]:
-        action = f"tool_call::{tool}"
+    def _select(self, tool: str, names: tuple[str, str] | None, other: str | None) -> tuple[_Subset, _Subset]:
+        action = other or f"tool_call::{tool}"
         positions = sorted({*self._by_action.get(None, ()), *self._by_action.get(action, ())})
-        chosen = [(self.policies[position], _bound_to(self.policies[position], tool, names)) for position in positions]
+        candidates = (self.policies[position] for position in positions)
+        chosen = [(policy, _bound_to(policy, tool, names, ("Action", action))) for policy in candidates]
         chosen = [(policy, tree) for policy, tree in chosen if tree]
         firm = [(policy, tree) for policy, tree in chosen if policy.hold is None]
         everything = _Subset([policy for policy, _ in chosen], (tree for _, tree in chosen))
@@ -156,14 +174,14 @@ class Policies:
         return everything, _Subset([policy for policy, _ in firm], (tree for _, tree in firm))
 
 
-def _bound_to(policy: Policy, tool: str, names: tuple[str, str] | None) -> dict[str, Any]:
+def _bound_to(policy: Policy, tool: str, names: tuple[str, str] | None, action: tuple[str, str]) -> dict[str, Any]:
     """Return the policy as it applies to `tool`, or nothing if it cannot.
 
     Symbiont's third shape names a tool's own types, as in `Tool::Greet::Action::"execute_tool"`. Such a policy is for
     the tools whose manifests declare those `names`. With none declared, it is for the tool that it names in
     `resource`, or else the one whose name the type is made from.
     """
-    actions, action = policy.actions, ("Action", f"tool_call::{tool}")
+    actions = policy.actions
     if names:
         own_action = (f"{names[0]}::Action", names[1])
         if actions is not None and own_action not in actions and action not in actions:

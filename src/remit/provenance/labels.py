@@ -52,6 +52,12 @@ def secrets_read(text: str, description: str = "a secret") -> Iterator[Labelled]
             yield Labelled("secret", description, value, is_weak=len(_CHANGE.findall(value)) < 4 and len(value) < 20)
 
 
+def surely_secret(text: str) -> list[str]:
+    """Return what should be kept from a model, longest first."""
+    found = {*_PRIVATE_KEY.findall(text), *(each.value for each in secrets_read(text) if not each.is_weak)}
+    return sorted(found, key=len, reverse=True)
+
+
 def judge_labels(
     terms: Labels, vouchers: Vouchers, call: Call, contract: Contract | None, findings: Findings
 ) -> tuple[list[Decision], dict[str, Any] | None]:

@@ -30,7 +30,8 @@ _LOOPBACK = re.compile(r"(?:localhost|127\.0\.0\.1):(\d{1,5})")
 class Gated:
     """One session, in which `agent`'s Grant for the project applies. The proxy's threads share it."""
 
-    def __init__(self, gate: Gate, agent: str, site: Site) -> None:
+    def __init__(self, gate: Gate, agent: str, site: Site, delegates: Sequence[str] = ()) -> None:
+        self._delegates = tuple(delegates)
         self._gate, self._site, self._lock = gate, site, threading.Lock()
         self.caller = Caller(agent, f"sandbox-{secrets.token_hex(4)}", site.cwd, {"HOME": site.home})
         # The receipt of the last call that was let through.
@@ -87,4 +88,5 @@ class Gated:
                     )
 
     def _proposal(self, tool: str, arguments: dict[str, Any]) -> Proposal:
-        return Proposal(self.caller, freeze(tool, arguments), _CONTRACTS, secrets.token_hex(8), "inbox")
+        call = freeze(tool, arguments)
+        return Proposal(self.caller, call, _CONTRACTS, secrets.token_hex(8), "inbox", delegates=self._delegates)

@@ -12,6 +12,9 @@ from remit.effects.scene import is_within
 Access = Literal["read", "write", "temporary", "hidden"]
 
 
+Reason = Literal["time", "memory", "processes", "output", "cancelled"]
+
+
 class Mount(NamedTuple):
     """`path` is where it is seen inside. `source` is where it really is, if that differs."""
 
@@ -64,7 +67,7 @@ class Outcome:
     status: int
     stdout: bytes = b""
     stderr: bytes = b""
-    stopped: Literal["time", "memory", "processes", "output"] | None = None
+    stopped: Reason | None = None
     unenforced: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 

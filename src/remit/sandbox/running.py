@@ -10,13 +10,14 @@ import sys
 import threading
 import time
 from collections.abc import Iterator, Sequence
+from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from remit.core.data import shipped_text
 from remit.core.home import Home
 from remit.sandbox import surroundings
-from remit.sandbox.plan import Mount, Outcome, Plan, arranged
+from remit.sandbox.plan import Mount, Outcome, Plan, Reason, arranged
 from remit.sandbox.runs import Run, clean_up, open_run
 from remit.sandbox.tier import Job, Process, Tier
 
@@ -26,7 +27,8 @@ _TICKS_BETWEEN_SWEEPS = 5
 # What `timeout` exits with.
 _OUT_OF_TIME = 124
 
-Reason = Literal["time", "memory", "processes", "output"]
+# Whoever sets this before starting a sandbox can end it from another thread.
+cancelling: ContextVar[threading.Event | None] = ContextVar("cancelling", default=None)
 
 
 class Running:
@@ -37,6 +39,7 @@ class Running:
         self.outcome = Outcome(0)
         self.stopped: Reason | None = None
         self._tier, self._run, self._ended = tier, run, threading.Event()
+        self._cancelling = cancelling.get()
         self._watcher = threading.Thread(target=self._watch, daemon=True)
         self._watcher.start()
 
@@ -58,6 +61,8 @@ class Running:
         while not self._ended.wait(_WATCH_SECONDS):
             if self.limits.seconds and time.monotonic() - began > self.limits.seconds:
                 self.stop("time")
+            elif self._cancelling and self._cancelling.is_set():
+                self.stop("cancelled")
             elif self._tier.is_watched and (reason := self._excess()):
                 self.stop(reason)
             self._run.note_alive()

@@ -26,11 +26,12 @@ from remit.tools.files import Workspace
 from remit.tools.scope import Scope
 
 _WATCH_SECONDS = 0.05
-_STOPPED = {
+STOPPED = {
     "time": "It ran out of time",
     "memory": "It used too much memory",
     "processes": "It started too many processes",
     "output": "It printed too much",
+    "cancelled": "Its run was stopped",
 }
 
 
@@ -56,17 +57,22 @@ class Contained:
     @property
     def trouble(self) -> str | None:
         """Why remit ended it, if it did."""
-        return self.excess or _STOPPED.get(self.running.stopped or "")
+        return self.excess or STOPPED.get(self.running.stopped or "")
 
 
 class Containment:
-    def __init__(self, gate: Gate, tier: Tier, caller: Caller) -> None:
+    def __init__(self, gate: Gate, tier: Tier, caller: Caller, delegates: Sequence[str] = ()) -> None:
         self._gate, self._tier, self._caller = gate, tier, caller
+        self._delegates = delegates
         self._root = Path(caller.cwd)
 
     def granted_hosts(self) -> list[str]:
         """Return the hosts that the Grant names. Unlike a coding sandbox, a tool gets no registry or remote."""
-        grant = self._gate.authority.current().grant_for(self._caller.agent, find_project(self._caller.cwd))
+        own, *others = map(self._hosts_of, (self._caller.agent, *self._delegates))
+        return [host for host in own if all(host in each for each in others)]
+
+    def _hosts_of(self, agent: str) -> list[str]:
+        grant = self._gate.authority.current().grant_for(agent, find_project(self._caller.cwd))
         allowing = [rule for rule in parse_terms(grant.terms).rules if rule.verdict == "allow"] if grant else []
         return [host for rule in allowing if NETWORK_KINDS & set(rule.effects or ()) for host in rule.targets or ()]
 
@@ -90,7 +96,7 @@ class Containment:
             if job.hosts:
                 # The proxy's threads get a gate of their own, since a session goes on between calls.
                 gate = stack.enter_context(contextlib.closing(Gate(home)))
-                gated = Gated(gate, self._caller.agent, replace(site, cwd=self._caller.cwd))
+                gated = Gated(gate, self._caller.agent, replace(site, cwd=self._caller.cwd), self._delegates)
                 plan, refused = replace(plan, network=_network(gated, job.hosts, job.scope)), gated.refused
             contained = Contained(stack.enter_context(start(home, self._tier, plan, argv, streams)), refused)
             stack.enter_context(_watching(contained, workspace))

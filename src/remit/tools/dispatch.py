@@ -14,7 +14,7 @@ from typing import Any
 
 from remit.core import limits
 from remit.core.calls import digest_of
-from remit.core.errors import RemitError
+from remit.core.errors import CutShortError, RemitError
 from remit.gate.gate import Gate
 from remit.gate.requests import Caller
 from remit.mcp.names import server_name
@@ -68,7 +68,7 @@ class Dispatch:
             self._take(out)
             envelope.results = outputs.parse("text", out) | ending
             if trouble or status:
-                raise RemitError(trouble or f"It exited with status {status}")
+                raise CutShortError(trouble) if trouble else RemitError(f"It exited with status {status}")
             created = workspace.created()
             envelope.files = workspace.evidence()
             # A program that was told where to write its report prints only its progress.
@@ -121,7 +121,7 @@ class Dispatch:
                 finally:
                     envelope.fields["stderr"] = self.handed.mask(b"\n".join(log)).decode(errors="replace")
             if contained.trouble:
-                raise RemitError(contained.trouble)
+                raise CutShortError(contained.trouble)
             # Read again, so that it is held to the limits on any other output.
             envelope.results = outputs.parse("json", json.dumps(result).encode())
             envelope.raw = json.dumps(self.handed.mask(envelope.results)).encode()

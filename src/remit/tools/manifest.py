@@ -20,8 +20,8 @@ Format = Literal["text", "json", "jsonl", "csv", "xml"]
 class Reader(Document):
     """Symbiont ignores a key that it does not know. So does this, with a warning, since it may be a misspelt guard."""
 
-    def __init__(self, text: str, source: str) -> None:
-        super().__init__(text, source, "See docs/tools.md.")
+    def __init__(self, text: str, source: str, remedy: str = "See docs/tools.md.") -> None:
+        super().__init__(text, source, remedy)
         self.warnings: list[str] = []
         self.misspelt: list[str] = []
 
@@ -36,13 +36,6 @@ class Reader(Document):
             self.warn((*path, key), f"The key `{key}` is ignored", f"Did you mean `{close[0]}`?" if close else "")
             self.misspelt += self.warnings[-1:] if close else []
         return super()._struct(known, shape, path)
-
-    def _plain(self, value: Any, shape: inspect.Type, path: tuple[str | int, ...]) -> Any:
-        if not isinstance(shape, inspect.IntType):
-            return super()._plain(value, shape, path)
-        if type(value) is not int:
-            raise self.error(path, f"{value!r} is not a whole number", "Write it with no quotes or fraction.")
-        return value
 
 
 def _within(table: Struct, **most: int) -> None:

@@ -63,7 +63,12 @@ def root_of(folder: str | Path) -> Path:
     start = Path(os.path.realpath(folder))
     top = find_project(str(start))
     above = (each for each in (start, *start.parents) if each.is_relative_to(top))
-    return next((each for each in above if projects.manifest_paths(each) or any(each.glob("agents/*.symbi"))), start)
+    return next(filter(_is_root, above), start)
+
+
+def _is_root(folder: Path) -> bool:
+    patterns = (*projects.SETTINGS, *(f"agents/*{suffix}" for suffix in projects.SOURCES))
+    return bool(projects.manifest_paths(folder)) or any(any(folder.glob(each)) for each in patterns)
 
 
 class Project:

@@ -11,15 +11,16 @@ from typing import Any, Literal
 
 from remit.core import limits
 from remit.core.calls import freeze
-from remit.core.decisions import unjudged
-from remit.core.errors import RemitError
+from remit.core.decisions import Decision, unjudged
+from remit.core.errors import CutShortError, RemitError
 from remit.core.files import read_bytes
 from remit.effects.manifests import named_files
 from remit.gate import projects
 from remit.gate.gate import Gate
 from remit.gate.holds import State
 from remit.gate.proposing import refuse
-from remit.gate.requests import Answer, Caller, Proposal, Report
+from remit.gate.requests import Answer, Caller, Proposal
+from remit.gate.reserving import Reserved, reserve
 from remit.gate.wording import refusal_text
 from remit.policy.folders import load_folder
 from remit.policy.sources import policy_files
@@ -68,7 +69,7 @@ class Toolbox:
         project, shown = Project(self._root), []
         for tool in project.tools():
             try:
-                self._trusted_parts(project, tool)
+                self.trusted_parts(project, tool)
             except (RemitError, OSError):
                 continue
             shown.append(tool.schema())
@@ -94,9 +95,8 @@ class Toolbox:
                 proposal, prepared, parts = self._propose(bare, arguments)
             except (RemitError, OSError) as error:
                 return self._refuse(bare, error)
-            [answer] = self._gate.decide([proposal])
-            if answer.verdict.lets_it_run:
-                return self._run(proposal, prepared, parts, answer)
+            if isinstance(answer := reserve(self._gate, proposal), Reserved):
+                return self._run(answer, prepared, parts)
             if not answer.waits_in_inbox:
                 return Result("denied", refusal_text(answer), answer)
             on_hold(answer)
@@ -122,17 +122,22 @@ class Toolbox:
             )
         # Read before the Trust is checked, so that a later edit cannot take their place.
         policies = load_folder(self._root / "policies")
-        parts = self._trusted_parts(project, tool)
+        parts = self.trusted_parts(project, tool)
         prepared = preparing.prepare(project, tool, preparing.check(project, tool, arguments))
+        resolved = self.resolve(bare.caller, prepared, parts)
+        proposal = replace(bare, call=prepared.call, contracts={tool.name: tool.contract}, resolved=resolved)
+        return replace(proposal, policies=(policies,) if policies.policies else ()), prepared, parts
+
+    def resolve(self, caller: Caller, prepared: Prepared, parts: Parts) -> dict[str, Any]:
+        """Return what policies can read of what would run, if its program is there."""
         resolved = prepared.resolved()
         if parts.server:
             resolved["argv"] = [parts.server.command, *parts.server.args]
         for program in resolved.get("argv", ())[:1]:
-            Containment(self._gate, self._tier, bare.caller).require(program)
-        proposal = replace(bare, call=prepared.call, contracts={tool.name: tool.contract}, resolved=resolved)
-        return replace(proposal, policies=(policies,) if policies.policies else ()), prepared, parts
+            Containment(self._gate, self._tier, caller).require(program)
+        return resolved
 
-    def _trusted_parts(self, project: Project, tool: Tool) -> Parts:
+    def trusted_parts(self, project: Project, tool: Tool) -> Parts:
         manifest, root = tool.manifest, self._root
         if manifest.back_end == "browser":
             raise RemitError(f"{tool.name} is a browser tool, and those cannot run", "Use an MCP server for a browser.")
@@ -150,15 +155,8 @@ class Toolbox:
         return Parts(programs, manifest.output.custom and _parser(root, manifest.output.custom), server)
 
     def _refuse(self, proposal: Proposal, error: RemitError | OSError) -> Result:
-        problem, remedy = (error.problem, error.remedy) if isinstance(error, RemitError) else (str(error), "")
-        if isinstance(error, RefusedValueError):
-            refusal = unjudged(
-                "tool.arguments", f"The arguments do not fit: {problem}", "Correct them, and call again."
-            )
-        else:
-            refusal = unjudged("tool.manifest", f"It cannot run: {problem}", remedy)
         with self._gate.turn() as turn:
-            answer = refuse(turn.commit, proposal, refusal)
+            answer = refuse(turn.commit, proposal, refusal_for(error))
         return Result("denied", refusal_text(answer), answer)
 
     def _is_answered(self, hold: int, deadline: float) -> bool:
@@ -168,10 +166,12 @@ class Toolbox:
             time.sleep(_POLL_SECONDS)
         return False
 
-    def _run(self, proposal: Proposal, prepared: Prepared, parts: Parts, answer: Answer) -> Result:
+    def dispatch(self, reserved: Reserved, prepared: Prepared, parts: Parts, gate: Gate) -> dict[str, Any]:
+        """Run a call, and return its envelope. Another thread may do this, if it has a `gate` of its own."""
+        proposal = reserved.spend(prepared.call)
         caller, manifest, envelope = proposal.caller, prepared.tool.manifest, Envelope(prepared.tool.name)
-        containment = Containment(self._gate, self._tier, caller)
-        dispatch = Dispatch(self._gate, caller, containment, prepared, parts, answer.receipt.id, envelope)
+        containment = Containment(gate, self._tier, caller, proposal.delegates)
+        dispatch = Dispatch(gate, caller, containment, prepared, parts, reserved.answer.receipt.id, envelope)
         try:
             if manifest.session:
                 dispatch.session(manifest.session, self._terminals.setdefault((caller.agent, caller.session), {}))
@@ -183,15 +183,29 @@ class Toolbox:
                 dispatch.command()
         except (RemitError, OSError) as error:
             envelope.fail(str(error))
-        sealed, failed = dispatch.handed.mask(envelope.sealed()), envelope.status == "error"
+            envelope.fields |= {"cut_short": True} if isinstance(error, CutShortError) else {}
+        sealed: dict[str, Any] = dispatch.handed.mask(envelope.sealed())
         if (evidence := manifest.tool.evidence) and evidence.capture:
             try:
-                sealed["evidence_dir"] = envelopes.keep(self._gate.home, evidence, envelope, sealed)
+                sealed["evidence_dir"] = envelopes.keep(gate.home, evidence, envelope, sealed)
             except OSError as error:
                 sealed["evidence_error"] = str(error)
-        sealed = without_secrets(sealed, self._gate.observe(Report(proposal, sealed, failed)))
-        content = sealed if manifest.output.envelope or failed else sealed["results"]
-        return Result("error" if failed else "success", content, answer, sealed)
+        return sealed
+
+    def _run(self, reserved: Reserved, prepared: Prepared, parts: Parts) -> Result:
+        sealed = self.dispatch(reserved, prepared, parts, self._gate)
+        failed = sealed["status"] == "error"
+        sealed = without_secrets(sealed, self._gate.observe(reserved.report(sealed, failed=failed)))
+        content = sealed if prepared.tool.manifest.output.envelope or failed else sealed["results"]
+        return Result("error" if failed else "success", content, reserved.answer, sealed)
+
+
+def refusal_for(error: RemitError | OSError) -> Decision:
+    """Deny a call that could not be prepared."""
+    problem, remedy = (error.problem, error.remedy) if isinstance(error, RemitError) else (str(error), "")
+    if isinstance(error, RefusedValueError):
+        return unjudged("tool.arguments", f"The arguments do not fit: {problem}", "Correct them, and call again.")
+    return unjudged("tool.manifest", f"It cannot run: {problem}", remedy)
 
 
 def _parser(root: Path, path: str) -> str:

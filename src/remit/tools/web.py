@@ -13,7 +13,7 @@ from urllib.parse import quote, quote_plus, urlsplit
 
 from remit.core import limits
 from remit.core.addresses import is_public
-from remit.core.errors import RemitError
+from remit.core.errors import CutShortError, RemitError
 from remit.effects.manifests import HOST_TYPES
 from remit.effects.network import Endpoint
 from remit.tools import arguments
@@ -117,7 +117,7 @@ def send(request: Request, seconds: float, granted: Sequence[str]) -> tuple[int,
         return answer.result(seconds)
     except TimeoutError:
         is_late.set()
-        raise RemitError(f"There was no whole answer in {seconds:g} seconds") from None
+        raise CutShortError(f"There was no whole answer in {seconds:g} seconds") from None
 
 
 def _exchange(request: Request, seconds: float, granted: Sequence[str], is_late: threading.Event) -> tuple[int, bytes]:
@@ -154,7 +154,13 @@ def _exchange(request: Request, seconds: float, granted: Sequence[str], is_late:
                     continue
             return ask(client, last)
     except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-        raise RemitError(f"The request to {host} failed: {str(error).rstrip('.') or type(error).__name__}") from None
+        # Once it has been sent, the server may have acted on it.
+        kind = (
+            CutShortError
+            if isinstance(error, httpx2.ReadError | httpx2.RemoteProtocolError | httpx2.ReadTimeout)
+            else RemitError
+        )
+        raise kind(f"The request to {host} failed: {str(error).rstrip('.') or type(error).__name__}") from None
 
 
 def _addresses(host: str, port: int, granted: Sequence[str]) -> list[str]:

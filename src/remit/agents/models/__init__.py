@@ -1,0 +1,1 @@
+"""Talking to models: three wire formats, one conversation, and the choice of who may see it."""

@@ -1,0 +1,145 @@
+"""Starts a run, and sees it to its end: whatever that is, it is recorded and reported."""
+
+import asyncio
+import contextlib
+import time
+import uuid
+from dataclasses import dataclass, field
+from typing import Any
+
+from remit.agents import external, improving, invocations, loop, teams
+from remit.agents.models.costs import cost_of
+from remit.agents.project import Definition
+from remit.agents.results import EndedError, Listener, RunResult, Termination
+from remit.agents.run import Actor, Asker, Run
+from remit.agents.runtime import Runtime
+from remit.agents.settings import RunLimits
+from remit.agents.tools.offering import tools_of
+from remit.core import limits
+from remit.core.calls import digest_of, digest_of_value
+from remit.core.errors import RemitError, UsageError
+from remit.core.labels import Sensitivity
+from remit.provenance.labels import surely_secret
+from remit.provenance.screening import without_secrets
+
+
+@dataclass(frozen=True)
+class Request:
+    """A result is saved only for an `invocation_id` that the caller gave. `limits` stand in place of the project's."""
+
+    agents: tuple[str, ...]
+    input: str
+    pattern: teams.Pattern | None = None
+    rounds: int = 2
+    label: Sensitivity = Sensitivity.PUBLIC
+    protocol: str | None = None
+    invocation_id: str | None = None
+    limits: RunLimits | None = None
+    wait: float = 0
+    asker: Asker | None = None
+    listener: Listener = lambda _: None
+    options: dict[str, Any] = field(default_factory=dict)
+
+
+async def run_agents(runtime: Runtime, request: Request) -> tuple[RunResult, bool]:
+    """Return the result, and whether it is a saved one. What is wrong with the project is raised, and uses no id."""
+    if len(request.input) > limits.RUN_INPUT_CHARS:
+        raise RemitError(f"The input is longer than {limits.RUN_INPUT_CHARS:,} characters", "Put it in a file.")
+    definitions = _definitions(runtime, request)
+    name = invocations.checked_id(request.invocation_id or str(uuid.uuid4()))
+    task = without_secrets(request.input, surely_secret(request.input))
+    run = Run(
+        runtime, name, task, request.limits or runtime.settings.run, loop.converse, request.listener, request.label
+    )
+    run.wait, run.asker, run.options = request.wait, request.asker, request.options
+    actors = [Actor((each,), runtime.caller(each, name)) for each in definitions]
+    asked = [str(runtime.project.root), [each.name for each in definitions], request.input, request.pattern]
+    if not (runtime.home.invocations / name).exists():
+        _check(run, actors, request)
+    with invocations.claimed(runtime.gate, name, digest_of_value([*asked, request.label, request.protocol])) as saved:
+        if saved:
+            return saved, True
+        result = await _carry_out(run, actors, request)
+        if request.invocation_id:
+            invocations.save(runtime.gate, result)
+        return result, False
+
+
+def _definitions(runtime: Runtime, request: Request) -> list[Definition]:
+    count = len(request.agents)
+    if (count > 1) != bool(request.pattern) or not 0 < count <= limits.RUN_AGENTS:
+        remedy = f"Name one, or 2 to {limits.RUN_AGENTS} with one of --chain, --parallel, --race and --debate."
+        raise UsageError("Say which agents to run, and how", remedy)
+    return list(map(runtime.project.definition, request.agents))
+
+
+def _check(run: Run, actors: list[Actor], request: Request) -> None:
+    """Whatever can stop a run before any model is asked does so here."""
+    for actor in actors:
+        actor.definition.check_rules()
+        run.runtime.ensure_grant(actor.definition)
+        if actor.definition.agent.has_body and not external.is_external(actor.definition):
+            run.note(actor, f"{actor.definition.file} has a body. It is shown to the model, and is not executed.")
+        if external.is_external(actor.definition):
+            if request.pattern:
+                raise UsageError(f"{actor.name} has an external executor, and can only be run by itself")
+            external.check(run, actor)
+            run.converse = external.converse
+        else:
+            with contextlib.ExitStack() as stack:
+                tools_of(run, actor, stack, tells=True)
+            if request.label is Sensitivity.PUBLIC:
+                run.runtime.router.choose(request.label)
+    if run.task != request.input:
+        run.note(actors[0], "A secret in the input was masked, since no model may see one.")
+    if request.protocol:
+        run.monitor = run.runtime.project.monitor(request.protocol)
+
+
+async def _carry_out(run: Run, actors: list[Actor], request: Request) -> RunResult:
+    began, first, names = time.monotonic(), actors[0], [each.name for each in actors]
+    result = RunResult(invocation_id=run.id, agents=names, termination=Termination.COMPLETED)
+    how = f" as a {request.pattern}" * bool(request.pattern)
+    run.record(
+        first, "run", f"Started {', '.join(names)}{how}", subject=run.runtime.trust, digest=digest_of(request.input)
+    )
+    try:
+        for actor in actors:
+            run.runtime.gate.hear(actor.caller, run.task)
+        # An agent's own timeout, or an external executor's, stands in place of the project's usual one.
+        has_own = len(actors) == 1 and (first.definition.agent.timeout or external.is_external(first.definition))
+        async with run.within(None if has_own and not request.options.get("seconds") else run.limits.timeout_seconds):
+            if request.pattern:
+                result.answer = await teams.play(run, request.pattern, actors, request.rounds)
+            else:
+                result.answer = await run.converse(run, first, run.task)
+        if run.monitor and run.monitor.state != "complete":
+            raise EndedError(
+                Termination.POLICY_DENIAL, f"It ended before the protocol {request.protocol} had", result.answer
+            )
+    except EndedError as error:
+        result.termination, result.problem, result.answer = error.termination, error.problem, error.answer
+    except (RemitError, OSError) as error:
+        result.termination, result.problem = Termination.ERROR, str(error).rstrip(".")
+    except asyncio.CancelledError:
+        result.termination, result.problem = Termination.CANCELLED, "It was stopped"
+    _sum_up(run, result, time.monotonic() - began)
+    reason = f"Ended as {result.termination}{f': {result.problem}' * bool(result.problem)}"
+    run.record(first, "run-ended", reason, rule=result.termination, result=digest_of(result.answer))
+    improving.keep(run)
+    return result
+
+
+def _sum_up(run: Run, result: RunResult, seconds: float) -> None:
+    result.answer = result.answer.encode(errors="replace").decode()
+    result.label, result.turns, result.calls, result.seconds = run.sensitivity, run.turns, run.calls, round(seconds, 3)
+    result.models = [model.title for model in run.usage]
+    result.input_tokens = sum(each.input for each in run.usage.values())
+    result.output_tokens = sum(each.output for each in run.usage.values())
+    result.cached_tokens = sum(each.cache_read for each in run.usage.values())
+    costs = [cost_of(model, usage) for model, usage in run.usage.items()]
+    result.cost = None if None in costs else round(sum(filter(None, costs)), 6)
+    if uncertain := result.calls_that("uncertain"):
+        unknown = f"Nobody knows whether {', '.join(dict.fromkeys(each.tool for each in uncertain))} had its effect"
+        result.termination = Termination.UNCONFIRMED_EFFECTS
+        result.problem = f"{result.problem}. {unknown}" if result.problem else unknown
