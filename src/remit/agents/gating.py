@@ -105,7 +105,7 @@ async def permission(run: Run, actor: Actor, proposal: Proposal) -> Reserved | O
     while isinstance(answer, Answer) and answer.waits_in_inbox:
         hold, is_answered = answer.receipt.hold or 0, False
         try:
-            is_answered = await _is_answered(run, hold, deadline)
+            is_answered = await wait_for_answer(run, hold, deadline)
         finally:
             if not is_answered:
                 gate.withdraw(hold)
@@ -167,7 +167,7 @@ def _refusal(run: Run, actor: Actor, answer: Answer) -> Outcome:
     return Outcome(record, f"remit refused this call, and it has not run. {reason}\n{decision.remedy}".strip(), receipt)
 
 
-async def _is_answered(run: Run, hold: int, deadline: float) -> bool:
+async def wait_for_answer(run: Run, hold: int, deadline: float) -> bool:
     async def ask() -> None:
         async with run.asking:
             if run.asker and run.runtime.gate.hold_state(hold) is State.PENDING:
