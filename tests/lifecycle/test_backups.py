@@ -93,6 +93,14 @@ def test_a_backup_mends_a_state_folder_that_is_damaged(protected):
     assert protected.ask("ls")[0] == "silent"
 
 
+def test_every_backup_has_the_name_that_the_gate_guards(protected):
+    assert "There is no folder" in protected.remit("backup", "missing/", status=1).stderr
+    assert not list(protected.project.glob("missing*"))
+    for given, name in (("keys.zip", "keys.zip.remit-backup"), ("b.remit-backup", "b.remit-backup")):
+        assert protected.json("backup", given)["path"] == str(protected.project / name)
+        assert protected.ask(f"cat {name}")[0] == "ask"
+
+
 DAMAGE = {
     "../escape": lambda files: files | {"authority/../../escape": b"x"},
     "no part of a backup": lambda files: files | {"hook/remit_client.py": b"x"},
@@ -110,8 +118,8 @@ DAMAGE = {
 
 
 def test_a_bad_backup_changes_nothing(protected, tmp_path):
-    good, bad = tmp_path / "good.zip", tmp_path / "bad.zip"
-    assert "only if its name ends" in protected.remit("backup", good).stdout
+    good, bad = tmp_path / "good.remit-backup", tmp_path / "bad.zip"
+    protected.remit("backup", good)
     before = protected.json("audit", "verify")
     with zipfile.ZipFile(good) as archive:
         files = {name: archive.read(name) for name in archive.namelist()}

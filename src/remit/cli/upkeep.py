@@ -24,32 +24,30 @@ _File = Annotated[Path, Parameter(name="FILE", allow_leading_hyphen=True)]
 
 
 def backup(
-    file: Annotated[Path | None, Parameter(name="FILE", allow_leading_hyphen=True)] = None, /, *, json: Json = False
+    file: Annotated[str | None, Parameter(name="FILE", allow_leading_hyphen=True)] = None, /, *, json: Json = False
 ) -> None:
     """Save your keys, Grants, policies, secrets and ledger in one file. Agents go on working meanwhile.
 
     Parameters
     ----------
     file
-        A file or a folder, or - for standard output. The default is in the state folder.
+        A folder, a file, or - for standard output. A file's name is made to end in .remit-backup. The default is
+        in the state folder.
     """
     home = Home.locate()
     home.require_set_up()
-    if str(file) == "-":
+    if file == "-":
         if json or sys.stdout.isatty():
             raise UsageError("A backup is a ZIP file", "Send it to a program or a file, without --json.")
         backups.write(home, sys.stdout.buffer)
         return
-    path = file or backups.default_path(home)
-    path = Path(os.path.abspath(path / backups.default_path(home).name if path.is_dir() else path))
+    path = backups.default_path(home) if file is None else backups.path_for(file)
     manifest = backups.save(home, path)
     if json:
         terminal.print_json(msgspec.to_builtins(manifest) | {"path": str(path)})
         return
     say(f"Saved {path}, with {counted(manifest.receipts, 'receipt')}.")
     say(("It holds remit's keys, unencrypted. Keep it where only you can read it.", "yellow"))
-    if not path.name.endswith(backups.SUFFIX):
-        say((f"Agents are held before they read it only if its name ends in {backups.SUFFIX}.", "yellow"))
 
 
 def restore(file: _File, /, *, yes: Yes = False, json: Json = False) -> int:

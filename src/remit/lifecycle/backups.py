@@ -57,7 +57,15 @@ class Unpacked:
 def default_path(home: Home) -> Path:
     home.require_set_up()
     home.backups.mkdir(mode=0o700, exist_ok=True)
-    return home.backups / f"{times.now():%Y%m%dT%H%M%S.%fZ}{SUFFIX}"
+    return home.backups / _new_name()
+
+
+def path_for(given: str) -> Path:
+    """The gate knows a backup by its suffix, so every one has it. A closing slash means a folder, there or not."""
+    path = Path(os.path.abspath(given))
+    if path.is_dir() or os.path.basename(given) in ("", ".", ".."):
+        return path / _new_name()
+    return path if path.name.endswith(SUFFIX) else path.with_name(path.name + SUFFIX)
 
 
 def save(home: Home, path: Path) -> Manifest:
@@ -144,6 +152,10 @@ def _scratch(home: Home) -> Iterator[Home]:
             yield Home(folder)
         finally:
             shutil.rmtree(folder, ignore_errors=True)
+
+
+def _new_name() -> str:
+    return f"{times.now():%Y%m%dT%H%M%S.%fZ}{SUFFIX}"
 
 
 def _checked(copy: Home) -> int:
