@@ -1,6 +1,6 @@
 """`remit raw`."""
 
-import contextlib
+import sys
 
 from cyclopts import App
 
@@ -11,7 +11,7 @@ from remit.cli.terminal import Json, say
 from remit.core import times
 from remit.core.errors import RemitError
 from remit.core.home import Home
-from remit.core.text import counted
+from remit.core.text import counted, visible
 from remit.gate import tasks
 from remit.gate.changes import KeepRaw, PermitRaw
 
@@ -65,9 +65,15 @@ def permit(name: Id, /, *, expires: str = "1h", json: Json = False) -> None:
     expires
         For how long, up to 24h.
     """
-    with records.open_gate() as gate, contextlib.suppress(RemitError):
-        name = tasks.find(gate, name).id
-    records.sign(PermitRaw(name, times.parse_duration(expires)))
+    with records.open_gate() as gate:
+        try:
+            known = tasks.find(gate, name).id
+        except RemitError:
+            known = None
+    records.sign(PermitRaw(known or name, times.parse_duration(expires)))
+    if known is None:
+        effect = "Nothing is kept unless a session begins with exactly that id. See `remit task list`."
+        print(f"Warning: there is no task {visible(name)} yet. {effect}", file=sys.stderr)
     status(json=json)
 
 

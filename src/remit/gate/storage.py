@@ -16,7 +16,7 @@ SHORTEST_RETENTION = timedelta(days=1)
 
 def storage_records(authority: Authority, change: OfStorage, now: datetime) -> list[tuple[Record, Receipt]]:
     """Only one record of each kind stands, so a change first revokes the earlier ones."""
-    earlier: list[Record]
+    earlier: list[RawStore | RawPermit | Retention]
     record: Record | None = None
     if isinstance(change, KeepRaw):
         earlier = [*authority.standing(RawStore), *(() if change.keep else authority.standing(RawPermit))]
@@ -43,11 +43,19 @@ def storage_records(authority: Authority, change: OfStorage, now: datetime) -> l
     records: list[tuple[Record, Receipt]] = [
         (
             Revocation(id=new_id("r"), issued_at=now, revokes=each.id),
-            Receipt(kind="authority", event="revoke", reason=f"Revoked {each.id}"),
+            Receipt(kind="authority", event="revoke", reason=f"Ended {_described(each)} ({each.id})"),
         )
         for each in earlier
     ]
     return [*records, (record, Receipt(kind="authority", event=event, reason=reason))] if record else records
+
+
+def _described(record: RawStore | RawPermit | Retention) -> str:
+    if isinstance(record, RawPermit):
+        return f"the permit to keep raw content of {record.task}"
+    return (
+        f"keeping {'raw content' if isinstance(record, RawStore) else 'receipts only'} for {times.spell(record.keep)}"
+    )
 
 
 def _check(holds: bool, problem: str) -> None:
