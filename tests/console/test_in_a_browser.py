@@ -183,13 +183,14 @@ def test_the_editor_previews_and_signs(protected, page, console):
     assert {protected.ask(each)[0] for each in ("make", "ls", "touch docs/a.md")} == {"silent"}
     page.goto(f"{console.url}/permissions/editor")
     expect(page.get_by_role("button", name="Sign the Grant")).to_have_count(0)
+    page.get_by_label("For these").fill("docs/**")
     press(page, "Preview")
     expect(page.locator("#outlook")).to_contain_text(
         "Of the last 3 calls that it would cover, 2 would be judged more strictly and 0"
     )
     page.get_by_role("group", name="Run programs").get_by_role("button", name="May", exact=True).click()
     expect(page.locator("#outlook")).to_contain_text("1 would be judged more strictly")
-    page.get_by_label("For these").fill("docs/**")
+    expect(page.get_by_label("For these")).to_have_value("docs/**")
     press(page, "Add the rule")
     expect(page.locator("#outlook")).to_contain_text("0 would be judged more strictly")
 
@@ -304,8 +305,10 @@ def test_signing_in_never_leads_to_another_site(browser, console):
         page.goto(console.link.replace("#", "?next=//example.com/#"))
         page.wait_for_url(f"{console.url}/")
         expect(page.locator("#live")).to_have_text("Live")
+        expect(page.locator(".cut-off:visible")).to_have_count(0)
         console.process.terminate()
         expect(page.locator("#live")).to_have_text("Disconnected")
+        expect(page.locator(".cut-off:visible")).to_contain_text("The console does not answer")
 
 
 def test_it_works_through_an_ssh_forward(browser, protected, console, tmp_path):
@@ -370,7 +373,9 @@ def test_the_demo_shows_its_four_scenes_and_touches_nothing(browser, user, tmp_p
         go(page, "Audit")
         press(page, "Scene 3", "link")
         expect(page.locator(".strand.good").last).to_contain_text("The directory")
-        expect(page.locator(".strand.warn")).to_contain_text("An MCP server")
+        # A source that was refused vouches for nothing.
+        expect(page.locator(".strand.bad")).to_contain_text("alice@example.com")
+        expect(page.locator(".timeline")).to_contain_text("a source that is not trusted for it (mcp)")
         page.goto(f"{console.url}/agents/hosts/claude-code/protect")
         press(page, "Protect Claude Code")
         news(page).to_contain_text("is protected")

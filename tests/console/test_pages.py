@@ -57,6 +57,9 @@ def test_tasks_are_filtered_by_time_agent_verdict_and_reference(full):
         == tasks_in(full.get("/audit", q=full.found["task"][:6]))
         == [full.found["task"]]
     )
+    purpose = next(each["purpose"] for each in every if each["id"] == full.found["task"])
+    assert tasks_in(full.get("/audit", q=purpose[2:].swapcase())) == [full.found["task"]]
+    assert tasks_in(full.get("/audit", q="session E5A1C8D2 in")) == ["e5a1c8d2-review"]
     assert "No task matches" in full.read("/audit", agent="' OR 1=1 --", q="%")
     held = sum(each["verdicts"].get("hold", 0) for each in every)
     assert f" {held} held" in full.read("/audit")
@@ -111,6 +114,13 @@ def test_an_uncertain_reservation_is_settled(full):
     hold = field(full.get("/security"), "hold")
     full.post("/security/settle", hold=hold, ran="false")
     assert full.user.json("approvals", "show", hold)["state"] == "cancelled"
+
+
+def test_the_inbox_and_a_plain_task_explain_themselves(full):
+    assert "tell it to retry the same call" in full.read(f"/inbox/{full.found['hold']}")
+    text = full.read("/audit/task", id="e5a1c8d2-review")
+    assert "cannot say whether it was done" in text
+    assert "Outcome unknown" in text
 
 
 def test_an_approval_needs_the_digest_that_was_shown(full):

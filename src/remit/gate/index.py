@@ -72,19 +72,24 @@ class Task(Struct, frozen=True):
     verdicts: dict[str, int]
     account: Account
 
+    @property
+    def title(self) -> str:
+        return _title(self.id, self.purpose, self.project)
+
 
 class _DamagedError(RemitError):
     pass
 
 
 class Filter(NamedTuple):
-    """`named` is the start of a task's id, or the whole of its reference."""
+    """`named` is the start of a task's id, or the whole of its reference. `sought` may also be in its title."""
 
     since: datetime | None = None
     until: datetime | None = None
     agent: str | None = None
     verdict: Verdict | None = None
     named: str | None = None
+    sought: str | None = None
 
 
 def verdict_of(receipt: Receipt) -> Verdict | None:
@@ -145,6 +150,9 @@ class Index:
             # Sorting very many matches is slower than meeting the latest of them on the way. `+` tells SQLite so.
             is_common = self._run("SELECT 1 FROM tasks WHERE id BETWEEN ? AND ? LIMIT 1 OFFSET 5000", *values[1:])
             conditions[f"(reference = ? OR {'+' * bool(is_common)}id BETWEEN ? AND ?)"] = values
+        if text := wanted.sought:
+            fits = "(reference = ? OR id BETWEEN ? AND ? OR is_in_title(?, id, purpose, project))"
+            conditions[fits] = text, text, text + "\U0010ffff", text.casefold()
         if before:
             conditions["(ended, last) < (?, ?)"] = before
         query = f"SELECT {_COLUMNS} FROM tasks WHERE {' AND '.join(conditions)} ORDER BY ended DESC, last DESC LIMIT ?"  # noqa: S608
@@ -252,6 +260,7 @@ class Index:
                 self._path.parent.mkdir(mode=0o700, exist_ok=True)
                 self._connection = database.connect(self._path, _SCHEMA, version=1)
                 self._connection.executescript("PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON")
+                self._connection.create_function("is_in_title", 4, _is_in_title, deterministic=True)
                 self._inode = self._path.stat().st_ino
             yield self._connection
         except (sqlite3.OperationalError, OSError) as error:
@@ -266,6 +275,15 @@ class Index:
 
 def is_destination(effect: Effect) -> bool:
     return effect.kind in OUTBOUND_KINDS or (effect.kind is Kind.REQUEST and effect.place is not Place.LOOPBACK)
+
+
+def _title(name: str, purpose: str | None, project: str | None) -> str:
+    return purpose or f"Session {name[:8]}" + (f" in {project.rpartition('/')[2] or '/'}" if project else "")
+
+
+def _is_in_title(text: str, name: str, purpose: str | None, project: str | None) -> bool:
+    """SQLite's own matching knows the letter case of ASCII alone."""
+    return text in _title(name, purpose, project).casefold()
 
 
 def _marks(receipt: Receipt) -> Iterator[str]:

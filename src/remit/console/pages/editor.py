@@ -1,8 +1,9 @@
 """The Grant editor. The draft is the TOML itself: each control rewrites it, and only a previewed draft is signed."""
 
 import os
+import re
 from dataclasses import dataclass
-from typing import Annotated, Any, cast, get_args
+from typing import Annotated, Any, NamedTuple, cast, get_args
 
 from fastapi import APIRouter, Depends, Form, Request
 from fastapi.responses import Response
@@ -10,7 +11,7 @@ from fastapi.responses import Response
 from remit.authority.comparing import may_be_wider
 from remit.authority.folders import present_digest
 from remit.authority.records import Grant
-from remit.authority.terms import Plain, Profile, parse_terms, profile_text, with_mode
+from remit.authority.terms import Plain, Profile, Terms, parse_terms, profile_text, with_mode
 from remit.console import abilities, replies, words
 from remit.console.desk import AtDesk, Desk
 from remit.console.preview import preview
@@ -29,6 +30,7 @@ router = APIRouter(prefix="/permissions/editor")
 Text = Annotated[str, Form()]
 
 _ORIGIN = "the console"
+_TEXT = "The Grant's text"
 
 
 @dataclass(slots=True)
@@ -48,8 +50,16 @@ class Draft:
             raise RemitError(f"A Grant is at most {limits.DOCUMENT_BYTES // limits.KIB} KiB")
 
 
+class NewRule(NamedTuple):
+    """What is in the fields for a rule. It is no part of the draft until it is added."""
+
+    verdict: Plain = "allow"
+    effect: Kind = Kind.WRITE
+    targets: str = ""
+
+
 async def _draft(
-    terms: Text, agent: Text = "", project: Text = "", expires: Text = "never", editing: Text = ""
+    terms: Text = "", agent: Text = "", project: Text = "", expires: Text = "never", editing: Text = ""
 ) -> Draft:
     return Draft(terms, agent, project, expires, editing)
 
@@ -63,7 +73,7 @@ def editor(request: Request, desk: AtDesk, grant: str = "", profile: Profile = "
     if edited := _edited(desk, grant):
         expires = "same" if edited.expires_at and not edited.has_expired(times.now()) else "never"
         draft = Draft(edited.terms, edited.agent or "", edited.project or "", expires, edited.id)
-    return replies.page(request, "permissions/editor.html", **_context(desk, draft), outlook=None)
+    return replies.page(request, "permissions/editor.html", **_context(desk, draft), rule=NewRule(), outlook=None)
 
 
 @router.post("/change")
@@ -77,32 +87,51 @@ def change(
     rule_effect: Annotated[Kind, Form()] = Kind.WRITE,
     rule_targets: Text = "",
 ) -> Response:
-    parse_terms(draft.terms)
+    _parsed(draft.terms)
+    rule = NewRule(rule_verdict, rule_effect, rule_targets)
     match do.split():
         case ["set", name, verdict] if verdict in get_args(Plain):
             draft.terms = abilities.with_ability(draft.terms, name, cast(Plain, verdict))
         case ["add"]:
             targets = [line.strip() for line in rule_targets.splitlines() if line.strip()]
             draft.terms = abilities.with_targets(draft.terms, rule_verdict, rule_effect, targets)
+            rule = rule._replace(targets="")
         case ["remove", name]:
             draft.terms = abilities.without_rule(draft.terms, name)
         case ["mode"]:
             draft.terms = with_mode(draft.terms, mode)
     context = _context(desk, draft)
-    return replies.part(request, "permissions/draft.html", **context, outlook=preview(desk, context["issue"]))
+    outlook = preview(desk, context["issue"])
+    return replies.part(request, "permissions/draft.html", **context, rule=rule, outlook=outlook)
 
 
 @router.post("/sign")
-def sign(request: Request, desk: AtDesk, draft: Drafted, seen: Text = "") -> Response:
+def sign(request: Request, desk: AtDesk, draft: Drafted, seen: Text = "", rule_targets: Text = "") -> Response:
+    if rule_targets.strip():
+        raise RemitError("The rule that you typed is not in the draft", "Press Add the rule, or empty its field.")
     with desk.gate():
         context = _context(desk, draft)
-        if context["seen"] != seen:
+        if context["seen"].partition(" ")[0] != seen.partition(" ")[0]:
             raise RemitError("This is not the draft that was previewed", "Preview it again.")
+        if context["seen"] != seen:
+            problem = "The Grant in force was replaced or revoked elsewhere since the preview"
+            raise RemitError(problem, "Preview the draft again to see what it would change now.")
         [grant] = desk.sign(context["issue"])
     desk.look_again()
     return replies.done(
         request, f"/permissions/grants/{grant.id}", "The Grant is signed, and applies from the next call."
     )
+
+
+def _parsed(text: str) -> Terms:
+    """The draft is no file, so a mistake is named by its line alone."""
+    if not text.strip():
+        raise RemitError("The Grant's text is empty", "Type its terms, or reload the page to start again.")
+    try:
+        return parse_terms(text, _TEXT)
+    except RemitError as error:
+        problem = re.sub(rf"^{_TEXT}:(\d+):", r"Line \1 of the Grant's text:", error.problem)
+        raise RemitError(problem, error.remedy) from None
 
 
 def _edited(desk: Desk, name: str) -> Grant | None:
@@ -124,6 +153,8 @@ def _issue(desk: Desk, draft: Draft, agents: list[str]) -> Issue:
     expires_at = kept if draft.expires == "same" else None if draft.expires == "never" else times.after(draft.expires)
     origin = edited.origin.removesuffix(", edited") + ", edited" if edited else _ORIGIN
     if edited and edited.skill:
+        if desk.authority.state(edited, times.now()) == "replaced":
+            raise RemitError("This Grant was replaced elsewhere", "Edit the one that is now under Permissions.")
         # A Skill's Grant is for the content that was approved, and editing it must not approve other content.
         if desk.authority.skill_grant(edited.skill, present_digest(edited.skill), times.now()) != edited:
             raise RemitError("That Skill has changed, or its Grant has ended", "Review it under Agents first.")
@@ -132,7 +163,7 @@ def _issue(desk: Desk, draft: Draft, agents: list[str]) -> Issue:
 
 
 def _context(desk: Desk, draft: Draft) -> dict[str, Any]:
-    terms, authority = parse_terms(draft.terms), desk.authority
+    terms, authority, edited = _parsed(draft.terms), desk.authority, _edited(desk, draft.editing)
     with desk.index() as index:
         named = [each.agent for each in authority.agents_grants if each.agent]
         agents = [each for each in dict.fromkeys([*HOSTS, *index.agents(), *named]) if each]
@@ -141,10 +172,12 @@ def _context(desk: Desk, draft: Draft) -> dict[str, Any]:
     current = replaced or authority.grant_for(issue.agent or "", issue.project or "")
     is_live = current is not None and not current.has_expired(times.now())
     before, after = abilities.standings(current.terms) if current and is_live else [], abilities.standings(draft.terms)
+    digest = digest_of_value([issue.terms, issue.agent, issue.project, issue.skill, draft.expires])
     return {
         "draft": draft,
         "issue": issue,
-        "edited": _edited(desk, draft.editing),
+        "edited": edited,
+        "edited_state": edited and authority.state(edited, times.now()),
         "terms": terms,
         "agents": agents,
         "projects": [each.path for each in desk.inventory.assets if each.kind == "project"][:100],
@@ -155,7 +188,5 @@ def _context(desk: Desk, draft: Draft) -> dict[str, Any]:
         "changes": [(old, new) for old, new in zip(before, after, strict=False) if old.verdict != new.verdict],
         "is_wider": not (current and is_live) or may_be_wider(draft.terms, current.terms),
         "difference": diff_lines(replaced.terms, draft.terms, "")[2:] if replaced else [],
-        "seen": digest_of_value(
-            [issue.terms, issue.agent, issue.project, issue.skill, draft.expires, current and current.id]
-        ),
+        "seen": f"{digest} {current and current.id}",
     }

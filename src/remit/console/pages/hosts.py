@@ -29,11 +29,22 @@ from remit.lifecycle.protecting import Plan
 router = APIRouter(prefix="/agents")
 
 
+class State(NamedTuple):
+    """`cause` says why a host that has hooks is not guarded."""
+
+    tone: str
+    title: str
+    cause: str = ""
+
+
 class HostView(NamedTuple):
+    """`grant` is the host's Grant for every project, and `project_grants` come before it in theirs."""
+
     host: Host
     status: HostStatus
     is_installed: bool
     grant: Grant | None
+    project_grants: list[Grant]
     is_paused: bool
     asset: Asset | None
     uses: Counter[str]
@@ -43,34 +54,44 @@ class HostView(NamedTuple):
         return self.status.found or self.status.configured or self.is_installed
 
     @property
-    def state(self) -> tuple[str, str]:
-        """A tone and a few words. Only a hook that was seen to block, under a Grant that is enforced, is guarded."""
+    def state(self) -> State:
+        """Only a hook that was seen to block, under Grants that are all enforced, is guarded."""
         if not (self.status.configured or self.is_installed):
-            return "warn", "Not guarded"
+            return State("warn", "Not guarded")
         if self.status.problems:
-            return "bad", "Needs attention"
+            return State("bad", "Needs attention", "Its hooks have a problem, so its calls may not be checked.")
+        if self.is_paused:
+            return State("warn", "Paused", "Until the pause ends, only tampering is stopped.")
         if self.grant is None or self.grant.has_expired(times.now()):
-            return "bad", "No Grant"
-        if self.is_paused or parse_terms(self.grant.terms).mode is not Mode.BLOCK:
-            return "warn", "Paused" if self.is_paused else "Not enforced"
-        return ("good", "Guarded") if self.status.shown_to_block else ("warn", "Not checked")
+            if self.project_grants:
+                return State("warn", "Some projects only", "Its calls are denied outside the projects with a Grant.")
+            return State("bad", "No Grant", "No Grant is in force for it, so its calls are denied.")
+        if not _is_enforced(self.grant):
+            return State("warn", "Not enforced", "Its Grant only warns or records, so what it forbids still runs.")
+        if lax := [each.project for each in self.project_grants if not _is_enforced(each)]:
+            return State("warn", "Partly enforced", f"Its Grant for {lax[0]} only warns or records.")
+        if not self.status.shown_to_block:
+            return State("warn", "Not checked", "Its hook has not yet been seen to refuse a test call.")
+        return State("good", "Guarded")
 
 
 def host_views(desk: Desk) -> list[HostView]:
+    """Nothing here depends on the folder in which the console was started."""
     assets = desk.inventory.assets
     by_name = {each.name: each for each in assets if each.kind == "host"}
     try:
         authority = desk.authority
     except RemitError:
         authority = Authority([])
-    views = []
+    views, now = [], times.now()
+    projects = sorted({each.project for each in authority.agents_grants if each.project})
     for protection in protecting.every_host(desk.home, desk.environment):
         host, asset = protection.host, by_name.get(protection.host.name)
         uses = Counter[str](each.kind for each in assets if asset and asset.id in each.used_by)
-        grant = authority.grant_for(host.name, desk.project)
-        is_paused = bool(authority.pauses(times.now()))
-        status = protection.status(Path(desk.project))
-        views.append(HostView(host, status, bool(protection.installed_in), grant, is_paused, asset, uses))
+        grant, narrower = authority.grant_for(host.name, ""), (authority.grant_for(host.name, e) for e in projects)
+        own = [each for each in narrower if each and each.project and not each.has_expired(now)]
+        status, is_paused = protection.status(Path("/")), bool(authority.pauses(now))
+        views.append(HostView(host, status, bool(protection.installed_in), grant, own, is_paused, asset, uses))
     return views
 
 
@@ -121,6 +142,10 @@ def unprotect(request: Request, desk: AtDesk, name: str, seen: Annotated[str, Fo
             request, "/agents", f"{title} still has remit's plugin. Uninstall that in the host.", "warn"
         )
     return replies.done(request, "/agents", f"{title} is no longer protected.")
+
+
+def _is_enforced(grant: Grant) -> bool:
+    return parse_terms(grant.terms).mode is Mode.BLOCK
 
 
 def _to_protect(desk: Desk, name: str, approvals: Approvals | None) -> Plan:

@@ -81,9 +81,8 @@ def answer(
         return replies.done(request, "/inbox", f"Denied hold {number}.")
     desk.sign(Approve(number, digest, "session" if choice == "session" else None))
     more = " Its effects will not be held again in that session." * (choice == "session")
-    return replies.done(
-        request, "/inbox", f"Approved hold {number}. It runs once, now or when the agent retries.{more}"
-    )
+    late = "If the agent has stopped waiting, tell it to retry the same call before the hold expires."
+    return replies.done(request, "/inbox", f"Approved hold {number}, to run once. {late}{more}")
 
 
 @router.get("/events")

@@ -97,7 +97,8 @@ def export(desk: AtDesk) -> Response:
 def retain(request: Request, desk: AtDesk, keep: Text) -> Response:
     duration = None if keep == "forever" else times.parse_duration(keep)
     desk.sign(Retain(duration))
-    return replies.done(request, "", f"Receipts are kept for {times.spell(duration) if duration else 'ever'}.")
+    kept = f"for {times.spell(duration)}" if duration else "with no time limit"
+    return replies.done(request, "", f"Receipts are kept {kept}.")
 
 
 @router.post("/raw")

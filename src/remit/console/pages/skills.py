@@ -1,6 +1,9 @@
 """Importing, updating and removing Skills. What is installed is the private copy that was shown."""
 
+import contextlib
 import os
+import re
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Annotated, NamedTuple
 
@@ -24,6 +27,15 @@ router = APIRouter(prefix="/agents/skills")
 
 Text = Annotated[str, Form()]
 Box = Annotated[bool, Form()]
+
+# What the commands advise, and the same for a person at these pages.
+_REMEDIES = {
+    r"pass --allow-private": 'tick "The source may be on a private network", under More choices',
+    r"Pick one with --skill": 'Name one in "Which Skill", under More choices',
+    r"Name one with --host.*": "Tick a host to install it for.",
+    r"To replace it: remit skills update .*": "To replace it, first remove it on its page under Skills.",
+    r"approve it as it is: remit skills add .*": "approve it as it is with Scan and pin, on its page under Skills.",
+}
 
 
 class Offer(NamedTuple):
@@ -63,12 +75,13 @@ def stage_import(
 ) -> Response:
     if not (host or in_place):
         raise UsageError("No host is chosen", "Choose at least one.")
-    origin = sources.parse(
-        _located(desk, source), ref=ref.strip() or None, skill=skill.strip() or None, is_private=private
-    )
     signer = os.path.abspath(key.strip()) if os.path.exists(key.strip()) else key.strip()
-    name = desk.reviews.open(origin, desk.authority, signer or None, [host_named(each).name for each in host or ()], [])
-    return _to_review(request, desk, name)
+    hosts = [host_named(each).name for each in host or ()]
+    with _worded_for_pages():
+        origin = sources.parse(
+            _located(desk, source), ref=ref.strip() or None, skill=skill.strip() or None, is_private=private
+        )
+        return _to_review(request, desk, desk.reviews.open(origin, desk.authority, signer or None, hosts, []))
 
 
 @router.post("/update")
@@ -131,6 +144,17 @@ def remove(request: Request, desk: AtDesk, folder: Text) -> Response:
     desk.look_again()
     kept = f" A copy is in {aside}." if aside else ""
     return replies.done(request, "/agents/skills", f"Removed {copy.record.name}.{kept}")
+
+
+@contextlib.contextmanager
+def _worded_for_pages() -> Iterator[None]:
+    try:
+        yield
+    except RemitError as error:
+        remedy = error.remedy
+        for advice, instead in _REMEDIES.items():
+            remedy = re.sub(advice, instead, remedy, count=1)
+        raise RemitError(error.problem, remedy) from None
 
 
 def _located(desk: Desk, source: str) -> str:

@@ -48,7 +48,7 @@ def listing(
     since, until = (_day(start, 0), _day(end, 1)) if period == "dates" else (since, None)
     if since and until and since >= until:
         raise UsageError("The first day is after the last")
-    wanted = Filter(since, until, agent or None, verdict or None, q.strip() or None)
+    wanted = Filter(since, until, agent or None, verdict or None, sought=q.strip() or None)
     with desk.index() as index:
         found = index.tasks(wanted, ROWS + 1, _position(before))
         chart = charts.activity(index, since or (until or now) - _CHART_DAYS, until or now, wanted.agent)

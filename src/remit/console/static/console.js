@@ -38,7 +38,8 @@ document.addEventListener("submit", async (event) => {
   const { target: form, submitter: button } = event;
   if (form.getAttribute("method") !== "post") return;
   event.preventDefault();
-  if (!form.dataset.confirm || (await confirmed(form.dataset.confirm, button.textContent))) submit(form, button);
+  const isHarmless = !form.dataset.confirm || [...new FormData(form).values()].includes(form.dataset.harmless);
+  if (isHarmless || (await confirmed(form.dataset.confirm, button.textContent))) submit(form, button);
 });
 
 document.addEventListener("change", ({ target }) => {

@@ -10,6 +10,8 @@ let source = null;
 function setLive(tone, text) {
   live.className = `live ${tone}`;
   live.textContent = text;
+  document.getElementById("disconnected").hidden = text !== "Disconnected";
+  document.getElementById("signed-out").hidden = text !== "Signed out";
 }
 
 // The call that is on the screen is never swapped for another, or a key meant for one could answer the next.
@@ -42,6 +44,7 @@ function listen() {
   };
 }
 
+document.querySelector("#signed-out a").search = new URLSearchParams({ next: location.pathname + location.search });
 addEventListener("pageshow", listen);
 addEventListener("pagehide", () => source?.close());
 document.addEventListener("visibilitychange", () => inbox || listen());
