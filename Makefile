@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint bench bench-console bench-mcp bench-sandbox bench-skills mcp-servers axe dojo controls lock
+.PHONY: setup demo test lint bench bench-agents bench-knowledge bench-console bench-mcp bench-sandbox bench-skills mcp-servers axe dojo controls lock
 
 setup: .venv/.ready
 
@@ -39,6 +39,12 @@ bench-skills: setup
 	$(PYTHON) -m venv .cache/peers/skills
 	.cache/peers/skills/bin/pip install --quiet cisco-ai-skill-scanner==2.3.2
 	$(BIN)/python benchmarks/skills.py --peer .cache/peers/skills/bin/skill-scanner $(SKILLS)
+
+bench-agents: setup
+	$(BIN)/python benchmarks/agents.py
+
+bench-knowledge: setup
+	$(BIN)/python benchmarks/knowledge.py
 
 bench-console: setup
 	$(BIN)/python benchmarks/console.py

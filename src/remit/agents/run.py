@@ -116,7 +116,7 @@ class Run:
         except TimeoutError:
             if not deadline.expired():
                 raise
-            raise EndedError(Termination.TIMEOUT, f"It ran out of time, after {seconds:g} seconds") from None
+            raise EndedError(Termination.TIMEOUT, f"It ran out of time, after {seconds:g} s") from None
 
     @contextlib.contextmanager
     def waiting_for_a_person(self) -> Iterator[None]:
