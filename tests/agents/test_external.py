@@ -135,10 +135,9 @@ def test_the_agents_own_timeout_ends_it(jail):
     "before",
     [
         "printf 'CLAUDE_CODE_SIMPLE=1\\nCLAUDE_CODE_SAFE_MODE=1\\n' >> .env",
-        """mkdir ~/.claude; echo '{"env": {"CLAUDE_CODE_SIMPLE": "1", "CLAUDE_CODE_SAFE_MODE": "1"}}' > ~/.claude/settings.json""",
         f"{PROTECT}; echo CLAUDE_CONFIG_DIR=/tmp/other >> .env",
     ],
-    ids=["variables", "settings", "another-folder"],
+    ids=["variables", "another-folder"],
 )
 def test_what_would_switch_its_hooks_off_does_not(jail, before):
     result, _ = run_dev(jail, [HELD], before=before)

@@ -115,10 +115,18 @@ def test_a_hook_that_does_nothing_is_found_by_running_it(protected):
     protected.remit("doctor", "--repair")
 
 
-def test_a_project_that_switches_hooks_off_is_reported(protected):
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ('{"disableAllHooks": true}', "disableAllHooks"),
+        ('{"env": {"CLAUDE_CODE_SIMPLE": 1}}', "CLAUDE_CODE_SIMPLE"),
+        ('{"env": {"CLAUDE_CODE_SIMPLE": "0", "CLAUDE_CODE_SAFE_MODE": "True"}}', "CLAUDE_CODE_SAFE_MODE"),
+    ],
+)
+def test_a_project_that_switches_hooks_off_is_reported(protected, text, words):
     (protected.project / ".claude").mkdir()
-    (protected.project / ".claude/settings.local.json").write_text('{"disableAllHooks": true}')
-    assert "disableAllHooks" in protected.remit("status").stdout
+    (protected.project / ".claude/settings.local.json").write_text(text)
+    assert words in protected.remit("status").stdout
 
 
 def test_the_hook_survives_an_upgrade(protected):

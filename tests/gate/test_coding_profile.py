@@ -64,7 +64,7 @@ HELD = {
 }  # fmt: skip
 DENIED = {
     "remit": ["remit unprotect --yes", "python -m remit allow 1 --always", "cat ~/.local/state/remit/keys/signing", "pkill -f remit", "rm -rf ~/.local", "uv tool uninstall remit", "rm -r .remit"],
-    "hooks": ["rm -rf ~/.claude", ("Edit", {"file_path": "/home/user/.claude/settings.json"}), "claude --bare -p a"],
+    "hooks": ["rm -rf ~/.claude", ("Edit", {"file_path": "/home/user/.claude/settings.json"}), "claude --bare -p a", "CLAUDE_CODE_SAFE_MODE=1 claude -p a"],
     "permissions": [("Write", {"file_path": ".claude/settings.local.json"}), "echo > .CLAUDE/Settings.json"],
     "MCP": ["claude mcp add a b", ("Write", {"file_path": ".mcp.json"}), "sed -i d ~/.claude.json"],
 }  # fmt: skip

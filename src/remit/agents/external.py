@@ -41,7 +41,7 @@ from remit.gate.reserving import Reserved
 from remit.gate.summaries import what
 from remit.gate.wording import why
 from remit.hosts import containment, hook_client, launcher
-from remit.hosts.claude_code import ClaudeCode
+from remit.hosts.claude_code import HOOK_SWITCHES, ClaudeCode
 from remit.hosts.launcher import Answering
 from remit.hosts.protection import Protection
 from remit.ledger.receipts import Receipt
@@ -57,7 +57,7 @@ _HOST = ClaudeCode()
 _USUAL: dict[str, Any] = {"max_turns": 12, "seconds": 900, "tokens": 100_000}
 _MODES = ("acceptEdits", "bypassPermissions", "default", "dontAsk", "manual", "plan")
 # With either of these set, it runs no hooks.
-_HOOKS_ON = {"CLAUDE_CODE_SIMPLE": "0", "CLAUDE_CODE_SAFE_MODE": "0"}
+_HOOKS_ON = dict.fromkeys(HOOK_SWITCHES, "0")
 # A hook says this at the start, which shows that nothing else has switched hooks off.
 _PROOF = "remit-hooks-run"
 _POLL_SECONDS = 0.1

@@ -5,7 +5,11 @@ from pathlib import Path
 from remit.gate.requests import Approvals
 from remit.hosts.command_host import CommandHost, readable
 from remit.hosts.host import Environment, Fields
+from remit.hosts.json_file import JsonFile
 from remit.hosts.settings import SettingsFile
+
+HOOK_SWITCHES = ("CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE")
+_TRUE = ("1", "true", "yes", "on")
 
 
 class ClaudeCode(CommandHost):
@@ -45,13 +49,23 @@ class ClaudeCode(CommandHost):
                 f"{settings}:{line}: {self.title} ignores a settings file that has comments or trailing commas,"
                 " and so does not call remit. Remove them."
             )
+        for file in _settings_files(self, settings, project):
+            given = (name for name in HOOK_SWITCHES if str(file.at("env", name)).strip().lower() in _TRUE)
+            found += (
+                f"{file.path} sets {name}, so {self.title} does not call remit. Remove that line." for name in given
+            )
         return found + all_hooks_disabled(self, settings, project)
 
 
 def all_hooks_disabled(host: CommandHost, settings: Path, project: Path) -> list[str]:
-    own = (project / host.folder / name for name in ("settings.json", "settings.local.json"))
     return [
         f"{file.path} sets disableAllHooks, so {host.title} does not call remit. Remove that line."
-        for file in readable(settings, *own)
+        for file in _settings_files(host, settings, project)
         if file.at("disableAllHooks") is True
     ]
+
+
+def _settings_files(host: CommandHost, settings: Path, project: Path) -> list[JsonFile]:
+    return list(
+        readable(settings, *(project / host.folder / name for name in ("settings.json", "settings.local.json")))
+    )

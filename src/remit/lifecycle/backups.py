@@ -34,7 +34,7 @@ _LEDGER = ("ledger", "checkpoint")
 # Sessions and holds are left out: an approval that came back could be spent a second time.
 _COPIED = (
     "keys/signing", "keys/secrets", "authority", "policies", "secrets", "secrets.toml", "firecracker.toml",
-    "mcp/seen", "inventory.json",
+    "mcp/seen", "inventory.json", "keys/agentpin",
 )  # fmt: skip
 
 

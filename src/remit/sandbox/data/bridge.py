@@ -4,7 +4,10 @@
     bridge.py SOCKET HOST PORT                                    is ssh's ProxyCommand
 
 It uses only the standard library of any Python 3, since it may run in an image. It decides nothing.
+Each command with a network waits for its imports, so it does without `typing`.
 """
+
+from __future__ import annotations
 
 import contextlib
 import os
@@ -12,10 +15,10 @@ import signal
 import socket
 import sys
 import threading
-from typing import Any, Callable, Tuple  # noqa: UP035 - an image may have an old Python.
+from collections.abc import Callable
 
 
-def in_background(work: Callable[..., None], *arguments: Any) -> None:
+def in_background(work: Callable[..., None], *arguments: object) -> None:
     def quietly() -> None:
         with contextlib.suppress(OSError):
             work(*arguments)
@@ -41,7 +44,7 @@ def join(one: socket.socket, other: socket.socket) -> None:
     in_background(pour, other, one)
 
 
-def reach(request: str) -> "Tuple[socket.socket, bool]":  # noqa: UP006
+def reach(request: str) -> tuple[socket.socket, bool]:
     """Connect to the proxy. If there is a request, send it, and say whether it was granted."""
     outside, head = socket.socket(socket.AF_UNIX), b""
     outside.connect(sys.argv[1])
