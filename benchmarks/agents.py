@@ -31,6 +31,7 @@ from tests.support.user import User
 TURNS, ROUNDS, RUNS = 20, 10, 200
 # Each is a call, and the same work with no gate and no sandbox.
 CALLS = {
+    "manifest": (call("greet"), ["echo", "Hello"]),
     "shell": (call("shell", command="true"), ["bash", "-c", "true"]),
     "read_file": (call("read_file", path="AGENTS.md"), ["tail", "-n", "+1", "AGENTS.md"]),
     "edit_file": (call("edit_file", path="a.txt", content="a"), ["sh", "-c", "cat > a.new; mv a.new a.txt"]),
@@ -119,6 +120,8 @@ def main():
         os.environ.update(HOME=str(user.home))
         studio = Studio(user, SimpleNamespace(url=ours.recv()))
         studio.configure("[run]\nmax_iterations = 100")
+        studio.permit_all()
+        studio.tool("greet", "echo Hello")
         studio.write("AGENTS.md", "A line.\n" * 100)
         return 0 if all(asyncio.run(measure(user, studio.model.url, server.pid))) else 1
 

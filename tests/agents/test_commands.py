@@ -165,6 +165,12 @@ def test_at_a_terminal_a_hold_is_asked_and_a_models_text_stays_text(studio, type
     assert (process.returncode, (studio.root / "a.txt").exists()) == (0, is_written)
 
 
+def test_an_answer_that_the_locale_cannot_show_is_spelled_out(studio):
+    studio.model.plays("It is \u2603.")
+    studio.user.environment["PYTHONIOENCODING"] = "ascii"
+    assert studio.user.remit("run", "assistant").stdout == "It is \\u2603.\n"
+
+
 def test_a_signal_ends_the_run_on_the_record(studio):
     studio.model.plays(lambda _: process.send_signal(signal.SIGTERM) or call("shell", command="sleep 60"))
     with subprocess.Popen([studio.user.program, "run", "assistant"], env=studio.user.environment) as process:

@@ -1,14 +1,15 @@
 import asyncio
+import itertools
 import threading
 
 import pytest
 
 from remit.agents.project import AgentProject
 from remit.core import limits
-from remit.core.calls import freeze
 from remit.core.errors import RemitError
 from remit.gate.changes import Approve, Refuse
 from remit.gate.reserving import Reserved
+from remit.sandbox import contained
 from tests.support.model_server import Turn, call, calls
 from tests.support.studio import rules, statuses
 
@@ -113,8 +114,8 @@ def test_completed_hides_no_refused_or_failed_call(studio):
 
 
 def test_only_the_gate_makes_a_reserved_call():
-    with pytest.raises(TypeError):
-        Reserved(freeze("shell", {}))
+    with pytest.raises(TypeError, match="Only `reserve`"):
+        Reserved(None, None, object())
 
 
 @pytest.mark.parametrize(
@@ -172,6 +173,30 @@ def test_recovery_strategies(studio, strategy, termination, expected):
     studio.configure(f'[recovery.default]\nstrategy = "{strategy}"')
     result = studio.run(call("down"), call("down"), "Done.")
     assert (result.termination, statuses(result)) == (termination, expected)
+
+
+@pytest.mark.parametrize(
+    ("keys", "expected", "words"),
+    [
+        ("delay_seconds = 0", ["ran", "failed", "ran"], "the text"),
+        ('strategy = "cached"', ["ran", "failed"], "Earlier in this run it gave:\nthe text"),
+        ('strategy = "fallback"\nfallback = "list_files"', ["ran", "failed", "ran"], "was tried.\na.txt"),
+    ],
+)
+def test_a_read_that_breaks_is_recovered_through_the_gate(studio, monkeypatch, keys, expected, words):
+    studio.write("a.txt", "the text")
+    studio.configure(f"[recovery.read_file]\n{keys}")
+    real, tries = contained.run, itertools.count()
+
+    def breaking_once(*arguments):
+        if next(tries) == 1:
+            raise OSError("The disk did not answer")
+        return real(*arguments)
+
+    monkeypatch.setattr(contained, "run", breaking_once)
+    result = studio.run(*[call("read_file", path="a.txt")] * 2, "Done.")
+    assert (statuses(result), len({each.receipt for each in result.calls})) == (expected, len(expected))
+    assert studio.model.results[-1].endswith(words)
 
 
 def test_a_call_that_may_change_something_is_not_tried_again(studio):

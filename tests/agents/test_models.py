@@ -171,6 +171,12 @@ def test_secret_data_goes_to_no_model(studio, local):
     assert not local.heard
 
 
+@pytest.mark.parametrize("pattern", ["priv\u00e9", "Prive\u0301/", "./priv\u00e9/*.txt", "/priv\u00e9/**", " *.TXT "])
+def test_a_label_fits_however_its_pattern_is_spelt(studio, pattern):
+    studio.configure(f'[data]\nsecret = ["{pattern}"]')
+    assert rules(studio.run(call("read_file", path="prive\u0301/a.txt"), "Done.")) == ["label.secret"]
+
+
 def test_a_search_or_a_program_cannot_reach_labelled_files(studio, local):
     studio.write("show.sh", "cat private/plan.txt a.vault")
     studio.run(calls(call("search", query="merger|combination"), call("shell", command="sh show.sh")), "Done.")

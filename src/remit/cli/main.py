@@ -1,6 +1,7 @@
 """The table of commands, and the one place where an error becomes a message and an exit status."""
 
 import gc
+import io
 import os
 import sys
 
@@ -118,6 +119,8 @@ def run(arguments: list[str]) -> int:
 def main() -> None:
     # Importing makes many objects and next to no garbage.
     gc.set_threshold(100_000)
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding.lower() != "utf-8":
+        sys.stdout.reconfigure(errors="backslashreplace")
     status = run(sys.argv[1:])
     # Nor is it worth searching them once more on the way out.
     gc.freeze()

@@ -106,7 +106,7 @@ class Progress:
             self.tell((agent, "bold"))
             self._speaker, self._said = agent, []
         self._said.append(text)
-        width, shown = max(os.get_terminal_size(2).columns, 20), []
+        width, shown = max(os.get_terminal_size(2).columns or 80, 30), []
         for char in text.replace("\r", "").replace("\t", "    "):
             piece = "" if char == "\n" else visible(char)
             # A wide character takes two columns, and the terminal must never be the one to break a line.

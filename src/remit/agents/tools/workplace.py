@@ -1,6 +1,7 @@
 """The sandboxes in which an agent's built-in tools run, and what of the project they may see."""
 
 import os
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -37,10 +38,10 @@ class Workplace:
 
     def sensitivity_of(self, name: str) -> Sensitivity:
         """`name` is a path from the root. A pattern with no slash fits at any depth, and a folder's covers it."""
-        labels, parts = self._run.runtime.settings.data, name.lower().split("/")
+        labels, parts = self._run.runtime.settings.data, _folded(name).split("/")
 
         def fits(pattern: str) -> bool:
-            bare = pattern.lower().removeprefix("./").rstrip("/")
+            bare = _folded(pattern).strip().removeprefix("./").rstrip("/")
             if "/" not in bare:
                 return any(match_name(bare, part) for part in parts)
             return any(match_path(bare.lstrip("/"), "/".join(parts[:end])) for end in range(1, len(parts) + 1))
@@ -121,3 +122,8 @@ class Workplace:
                     folders.remove(name)
         history = [f"{self.site.project}/.git"] * (len(found) > known and os.path.exists(f"{self.site.project}/.git"))
         return map(os.path.realpath, (*found, *history))
+
+
+def _folded(name: str) -> str:
+    """A file system may spell an accent or a letter's case otherwise than the user typed it."""
+    return unicodedata.normalize("NFC", name).lower()
