@@ -169,6 +169,7 @@ def test_an_answer_that_the_locale_cannot_show_is_spelled_out(studio):
     studio.model.plays("It is \u2603.")
     studio.user.environment["PYTHONIOENCODING"] = "ascii"
     assert studio.user.remit("run", "assistant").stdout == "It is \\u2603.\n"
+    assert studio.user.json("init", "--dir", "caf\u00e9")["project"].endswith("caf\u00e9")
 
 
 def test_a_signal_ends_the_run_on_the_record(studio):

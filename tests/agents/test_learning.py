@@ -44,6 +44,15 @@ def test_memory_does_not_launder_an_outsiders_text(remembering):
     assert remembering.receipts(result, "message")[0].labels == ("public", "outsider")
 
 
+def test_memory_cannot_be_read_as_a_file_without_its_label(remembering):
+    remembering.run(call("remember", text="The merger is on."), "Done.")
+    path = "data/agents/assistant/memory.md"
+    assert "merger" in remembering.read(path)
+    reads = call("read_file", path=path), call("search", query="merger"), call("shell", command=f"cat {path}")
+    assert statuses(remembering.run(*reads, "Done."))[:2] == ["refused", "ran"]
+    assert not [each for each in remembering.model.results if "merger" in each]
+
+
 def test_a_confidential_note_keeps_a_later_run_from_a_remote_model(remembering):
     remembering.run(call("remember", text="The merger is on."), "Done.", label=Sensitivity.CONFIDENTIAL)
     remembering.configure(model="local = false")

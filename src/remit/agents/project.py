@@ -3,9 +3,10 @@
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from remit.agents import SYMBI_PREFIX
 from remit.agents.identity.settings import AgentPinSettings
@@ -28,6 +29,12 @@ if TYPE_CHECKING:
     from remit.policy.cedar import Policies
 
 _TRUST = "Read the change, and sign it with `remit trust`."
+
+
+class MemoryPlace(NamedTuple):
+    path: str = "data/agents"
+    retention: timedelta = timedelta(days=90)
+    weights: tuple[float, float] = (0.7, 0.3)
 
 
 @dataclass(frozen=True)
@@ -54,6 +61,12 @@ class Definition:
     def check_rules(self) -> None:
         """Raise `RemitError` if one of them cannot be enforced."""
         _ = self.rules
+
+    @property
+    def memory(self) -> MemoryPlace | None:
+        if block := next(iter(self.source.memories), None):
+            return MemoryPlace(block.path, block.retention, (block.vector_weight, block.keyword_weight))
+        return MemoryPlace() if str(self.agent.settings.get("memory")).lower() in ("persistent", "encrypted") else None
 
     def meta(self, key: str) -> str:
         value = self.source.metadata.get(key, "")
@@ -144,6 +157,13 @@ class AgentProject:
                 if each.name not in found or Path(file).stem == each.name != Path(found[each.name].file).stem:
                     found[each.name] = each
         return found
+
+    @cached_property
+    def memory_files(self) -> list[str]:
+        """Their paths from the root. Read as plain files, their notes would lose their labels."""
+        places = ((each.memory, name) for name, each in self.definitions.items())
+        paths = (os.path.realpath(self.root / place.path / name / "memory.md") for place, name in places if place)
+        return [os.path.relpath(path, self.root) for path in paths]
 
     def _definitions_in(self, file: str) -> Iterator[Definition]:
         source = self._source(file)

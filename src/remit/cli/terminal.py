@@ -47,12 +47,15 @@ def verdict(name: str, width: int = 0) -> Piece:
 
 
 def print_json(value: Any) -> None:
-    print(msgspec.json.encode(value).decode(), flush=True)
+    if (sys.stdout.encoding or "utf-8").lower() == "utf-8":
+        print(msgspec.json.encode(value).decode(), flush=True)
+    else:
+        print_ascii_json(value)
 
 
 def print_ascii_json(value: Any) -> None:
     """For an agent's own text, which may hold lone surrogates and characters that a terminal would obey."""
-    print(json.dumps(msgspec.to_builtins(value), separators=(",", ":")).replace("\x7f", "\\u007f"))
+    print(json.dumps(msgspec.to_builtins(value), separators=(",", ":")).replace("\x7f", "\\u007f"), flush=True)
 
 
 def print_document(text: str) -> None:

@@ -68,7 +68,7 @@ def take(home: Home, search: Search, *, scans: bool = False) -> Inventory:
     accepted = installed.accepted_findings(authority)
     for asset in search.assets.values():
         if not asset.facts and asset.kind not in ("model", "project", "unreadable"):
-            asset.note("unknown", "what it may do", "nothing declares it, and remit has not scanned or seen it")
+            asset.note("unknown", "what it may do", "nothing declares it, and remit has found no sign of it")
         for finding in asset.findings:
             finding.accepted = finding.id in accepted
     assets = list(search.assets.values())

@@ -100,6 +100,8 @@ class Builtins:
         if not real.is_relative_to(root) or text.startswith("~"):
             raise RefusedValueError("`path`: it leads outside the project")
         name = str(real.relative_to(root))
+        if name in self._run.runtime.project.memory_files:
+            raise RemitError(f"{name} is an agent's memory, which only `recall` and `remember` use")
         if is_written and self._place.governs(name):
             raise RemitError(f"{name} says what agents here may do, and only the user changes that")
         # To the gate, as to a shell, these would mean something else.

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Callable, Iterator, Mapping
-from datetime import timedelta
 from functools import partial
 from typing import Any
 
@@ -21,16 +20,12 @@ from remit.knowledge.memory import Memory
 _KEEPING = Contract(result="own")
 _LOOKING = Contract(effects=(Kind.DATA_READ,), result="own")
 _QUERY = schema_of({"query": "What to look for"})
-_USUAL_MEMORY = "data/agents", timedelta(days=90), (0.7, 0.3)
 
 
 def recalling_tools(run: Run, actor: Actor) -> Iterator[Tool]:
     runtime, definition = run.runtime, actor.definition
-    block = next(iter(definition.source.memories), None)
-    if block or str(definition.agent.settings.get("memory")).lower() in ("persistent", "encrypted"):
-        path, retention, weights = (
-            (block.path, block.retention, (block.vector_weight, block.keyword_weight)) if block else _USUAL_MEMORY
-        )
+    if place := definition.memory:
+        path, retention, weights = place
         memory = Memory(runtime.home, runtime.project.root, path, actor.name, retention)
 
         def remember(label: Label, text: str) -> Done:

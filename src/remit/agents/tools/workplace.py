@@ -35,6 +35,7 @@ class Workplace:
         project, user = find_project(cwd) if cwd else run.runtime.gate_project, os.path.realpath(users_home(os.environ))
         own = run.runtime.gate.guarded
         self.site = Site(project, cwd or str(self.root), user, own, os.environ, self.tier.uses_this_system)
+        self._kept_apart = (projects.VARIABLES, *run.runtime.project.memory_files)
 
     def sensitivity_of(self, name: str) -> Sensitivity:
         """`name` is a path from the root. A pattern with no slash fits at any depth, and a folder's covers it."""
@@ -46,7 +47,7 @@ class Workplace:
                 return any(match_name(bare, part) for part in parts)
             return any(match_path(bare.lstrip("/"), "/".join(parts[:end])) for end in range(1, len(parts) + 1))
 
-        if name == projects.VARIABLES or any(map(fits, labels.secret)):
+        if _folded(name) in map(_folded, self._kept_apart) or any(map(fits, labels.secret)):
             return Sensitivity.SECRET
         return Sensitivity.CONFIDENTIAL if any(map(fits, labels.confidential)) else Sensitivity.PUBLIC
 
@@ -111,7 +112,7 @@ class Workplace:
     def _unseen(self) -> Iterator[str]:
         """A program could read anything, so what would raise the run's label is not there. Nor is its history."""
         labels, allowed = self._run.runtime.settings.data, self._run.sensitivity.rank
-        found = [str(path) for path in [self.root / projects.VARIABLES] if path.is_file()]
+        found = [str(self.root / name) for name in self._kept_apart if (self.root / name).is_file()]
         known = len(found)
         for folder, folders, files in os.walk(self.root) if labels.secret or labels.confidential else ():
             for name in [*folders, *files]:
