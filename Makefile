@@ -16,7 +16,7 @@ demo: setup
 	@$(BIN)/remit demo
 
 test: setup
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
 
 lint: setup
 	$(BIN)/ruff check .

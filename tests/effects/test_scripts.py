@@ -119,5 +119,5 @@ def test_a_default_stands_only_for_a_variable_that_the_agent_lacks():
     ],
 )
 def test_remits_own_port_is_seen_however_it_is_given(program, code):
-    found = effects(program, code, replace(SCENE, remit_ports=frozenset([7777])))
+    found = effects(program, code, replace(SCENE, is_remits_port=lambda port: port == 7777))
     assert any(effect.risk is Risk.TAMPER for effect in found)

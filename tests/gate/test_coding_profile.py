@@ -105,7 +105,7 @@ def test_denied(entry, call):
 
 
 def test_remits_own_ports_and_process_are_not_ordinary_loopback():
-    scene = replace(SCENE, remit_ports=frozenset([7777]), remit_pid=4242)
+    scene = replace(SCENE, is_remits_port=lambda port: port == 7777, remit_pid=4242)
     calls = ["curl localhost:7777", "curl localhost:7778", "kill 4242", "kill 4243"]
     assert [decide(call, scene).verdict for call in calls] == ["deny", "allow", "deny", "allow"]
 
