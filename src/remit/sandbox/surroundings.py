@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -63,10 +64,14 @@ def credentials_in(mounts: list[Mount], home: str) -> list[Mount]:
 
 
 def variables(home: str, environment: Mapping[str, str], *, uses_this_system: bool = True) -> dict[str, str]:
-    patterns, names = known().variables + known().certificates * uses_this_system, list(environment)
-    kept = {name: environment[name] for pattern in patterns for name in fnmatch.filter(names, pattern)}
+    kept = {name: environment[name] for name in environment if _is_passed_on(name, uses_this_system)}
     path = environment.get("PATH", os.defpath) if uses_this_system else "/usr/local/sbin:/usr/local/bin:/usr/bin:/bin"
     return kept | {"HOME": home, "PATH": path, "REMIT_SANDBOX": "1"}
+
+
+@lru_cache(maxsize=1024)
+def _is_passed_on(name: str, with_certificates: bool) -> bool:
+    return any(fnmatch.fnmatchcase(name, each) for each in known().variables + known().certificates * with_certificates)
 
 
 def proxy_variables(port: int) -> dict[str, str]:
