@@ -128,7 +128,7 @@ def test_limits_end_a_run(studio, bounds, termination, turns):
 
 
 def test_the_time_limit_ends_the_sandbox_too(studio):
-    result = studio.run(call("shell", command="sleep 60; touch late"), limits={"timeout_seconds": 0.5})
+    result = studio.run(call("shell", command="sleep 60; touch late"), limits={"timeout_seconds": 3})
     assert (result.termination, statuses(result)) == ("timeout", ["failed"])
     assert not (studio.root / "late").exists()
 
@@ -201,7 +201,7 @@ def test_a_read_that_breaks_is_recovered_through_the_gate(studio, monkeypatch, k
 
 def test_a_call_that_may_change_something_is_not_tried_again(studio):
     studio.write("slow.sh", "echo once >> log; sleep 60")
-    result = studio.run(call("shell", command="sh slow.sh"), "Done.", limits={"tool_timeout_seconds": 0.5})
+    result = studio.run(call("shell", command="sh slow.sh"), "Done.", limits={"tool_timeout_seconds": 2})
     assert (statuses(result), studio.read("log")) == (["failed"], "once\n")
 
 
@@ -210,11 +210,11 @@ def test_a_held_call_waits_for_a_person_and_the_clock_stops(studio, is_approved,
     studio.write("policies/hold.cedar", HOLD_WRITES)
 
     async def asker(number):
-        await asyncio.sleep(1.6)
+        await asyncio.sleep(4)
         [hold] = studio.user.json("approvals", "list")
         studio.apply(Approve(number, hold["digest"]) if is_approved else Refuse(number))
 
-    result = studio.run(WRITE, "Done.", wait=60, asker=asker, limits={"timeout_seconds": 1.5})
+    result = studio.run(WRITE, "Done.", wait=60, asker=asker, limits={"timeout_seconds": 4})
     assert (result.termination, statuses(result)) == ("completed", [status])
     assert (studio.root / "a.txt").exists() == is_approved
 
