@@ -21,7 +21,7 @@ _WANTED = (
 
 
 def missing_extra(extra: str = "knowledge") -> RemitError:
-    return RemitError("Searching by meaning needs an extra", f"Run `pip install 'remit[{extra}]'`.")
+    return RemitError("Searching by meaning needs an extra", f"Install `remit[{extra}]`.")
 
 
 def keep_quiet() -> None:

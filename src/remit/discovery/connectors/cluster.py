@@ -49,7 +49,7 @@ def _pods(search: Search) -> Iterator[dict[str, Any]]:
     try:
         from kubernetes import client, config
     except ImportError:
-        raise RemitError("Kubernetes needs an extra: pip install 'remit[kubernetes]'") from None
+        raise RemitError("Kubernetes needs an extra: install `remit[kubernetes]`") from None
     environment, following = search.environment, None
     file = environment.get("KUBECONFIG") or os.path.join(users_home(environment), ".kube/config")
     try:
