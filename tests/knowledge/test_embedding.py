@@ -44,9 +44,9 @@ def test_a_folder_that_holds_no_sound_model_is_explained(tmp_path):
         embedder(str(tmp_path))
 
 
-def test_a_missing_extra_names_the_install_line(monkeypatch):
+def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "fastembed", None)
-    with pytest.raises(RemitError, match=r"pip install 'remit\[knowledge\]'"):
+    with pytest.raises(RemitError, match=r"Install `remit\[knowledge\]`"):
         embedder(DEFAULT_MODEL)
 
 
