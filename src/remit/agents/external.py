@@ -106,11 +106,9 @@ async def converse(run: Run, actor: Actor, task: str) -> str:
     model = Model(ModelSettings("anthropic", definition.meta("model") or TOOL), "", is_local)
     if run.sensitivity is Sensitivity.SECRET or (run.sensitivity is Sensitivity.CONFIDENTIAL and not is_local):
         problem = f"The data is {run.sensitivity}, and Claude Code's model may not see it"
-        run.record(actor, "model", problem, rule="route.none", labels=(str(run.sensitivity),))
+        run.record_route(actor, None, problem)
         raise EndedError(Termination.POLICY_DENIAL, problem)
-    place = "local" if is_local else "remote"
-    reason = f"Sends {run.sensitivity} data to Claude Code's {place} model"
-    run.record(actor, "model", reason, rule=f"route.{place}", subject=model.title, labels=(str(run.sensitivity),))
+    run.record_route(actor, model, f"Sends {run.sensitivity} data to Claude Code's {model.place} model")
 
     given = {key: definition.meta(key) for key in ("model", "allowed_tools", "permission_mode") if definition.meta(key)}
     call = freeze(TOOL, {"task": task, "target": _target(run)} | given)

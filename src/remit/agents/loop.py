@@ -124,12 +124,10 @@ class Mind:
         try:
             model = run.runtime.router.choose(run.sensitivity)
         except RemitError as error:
-            run.record(self._actor, "model", error.problem, rule="route.none", labels=(label,))
+            run.record_route(self._actor, None, error.problem)
             raise EndedError(Termination.POLICY_DENIAL, str(error).rstrip(".")) from None
         if self._chosen != (model, label):
-            place = "local" if model.is_local else "remote"
-            reason = f"Sends {label} data to the {place} model {model.title}"
-            run.record(self._actor, "model", reason, rule=f"route.{place}", subject=model.title, labels=(label,))
+            run.record_route(self._actor, model, f"Sends {label} data to the {model.place} model {model.title}")
             if self._chosen and self._chosen[0] != model:
                 run.note(self._actor, f"The data is now {label}, so {model.title} takes over.")
             self._chosen = model, label

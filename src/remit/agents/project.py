@@ -21,7 +21,7 @@ from remit.core.errors import RemitError, UsageError
 from remit.core.files import read_bytes, read_text
 from remit.core.home import Home
 from remit.gate import projects, upkeep
-from remit.knowledge.settings import KnowledgeSettings
+from remit.knowledge.settings import MEMORY_FILE, KnowledgeSettings
 from remit.policy.inline import InlineRules
 from remit.tools.project import root_of
 
@@ -162,7 +162,7 @@ class AgentProject:
     def memory_files(self) -> list[str]:
         """Their paths from the root. Read as plain files, their notes would lose their labels."""
         places = ((each.memory, name) for name, each in self.definitions.items())
-        paths = (os.path.realpath(self.root / place.path / name / "memory.md") for place, name in places if place)
+        paths = (os.path.realpath(self.root / place.path / name / MEMORY_FILE) for place, name in places if place)
         return [os.path.relpath(path, self.root) for path in paths]
 
     def _definitions_in(self, file: str) -> Iterator[Definition]:

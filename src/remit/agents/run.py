@@ -48,6 +48,10 @@ class Actor:
     def delegates(self) -> tuple[str, ...]:
         return tuple(each.principal for each in self.chain[1:])
 
+    def may_use(self, name: str) -> bool:
+        """Whether the inline rules of every agent in the chain could allow this tool."""
+        return all(each.rules.may_allow(name) for each in self.chain)
+
 
 @dataclass(eq=False)
 class Run:
@@ -103,6 +107,11 @@ class Run:
         receipt = Receipt(kind="notice", event=event, reason=reason, agent=actor.caller.agent, session=self.id)
         receipt = replace(receipt, project=self.runtime.gate_project, delegate=(None, *actor.delegates)[-1], **more)
         return self.runtime.gate.ledger.append([receipt])[0]
+
+    def record_route(self, actor: Actor, model: Model | None, reason: str) -> None:
+        """With no `model`, there was none that may see the data."""
+        rule = f"route.{model.place if model else 'none'}"
+        self.record(actor, "model", reason, rule=rule, subject=model and model.title, labels=(str(self.sensitivity),))
 
     @contextlib.asynccontextmanager
     async def within(self, seconds: float | None) -> AsyncIterator[None]:

@@ -110,11 +110,11 @@ def _by_authority(proposal: Proposal, scene: Scene, rules: Rules, findings: Find
     contract = proposal.contracts.get(call.tool)
     if contract and contract.approval:
         decisions.append(_needs_approval(proposal, contract))
-    question = Question(call, proposal.caller.agent, scene.project, effects, declared_of(proposal, contract))
-    question = replace_fields(question, action=proposal.action, context=proposal.context)
+    declared = declared_of(proposal, contract)
     for agent in (proposal.caller.agent, *proposal.delegates):
+        question = Question(call, agent, scene.project, effects, declared, proposal.action, proposal.context)
         for policies in (*rules.policies, *proposal.policies):
-            decisions += policies.judge(replace_fields(question, agent=agent))
+            decisions += policies.judge(question)
     if findings.amount and (spends := proposal.contracts[call.tool].spends):
         budgets: list[Budget | None] = [terms.budgets.get(spends.budget) for terms in rules.grants]
         budgets += (

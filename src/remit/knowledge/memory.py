@@ -23,7 +23,7 @@ from remit.knowledge.cleaning import masked, plain
 from remit.knowledge.embedding import embedder, is_at_hand
 from remit.knowledge.entries import Entry, Seal
 from remit.knowledge.hits import Hit, blend, check_query
-from remit.knowledge.settings import DEFAULT_MODEL
+from remit.knowledge.settings import DEFAULT_MODEL, MEMORY_FILE
 
 UNSIGNED = "a memory that remit did not sign"
 
@@ -128,7 +128,7 @@ class Memory:
 
     def _file(self) -> Path:
         """Look again at each use, since a link may have been made meanwhile."""
-        file = Path(os.path.realpath(self._written)) / "memory.md"
+        file = Path(os.path.realpath(self._written)) / MEMORY_FILE
         if not file.is_relative_to(self._root):
             raise RemitError(f"The memory {self._written} leads outside the project", "Give it a path inside.")
         if os.path.islink(file):

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from msgspec import Struct
 
+MEMORY_FILE = "memory.md"
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 
 

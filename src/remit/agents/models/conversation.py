@@ -23,6 +23,10 @@ class Model:
     def title(self) -> str:
         return f"{self.settings.provider}/{self.settings.model}"
 
+    @property
+    def place(self) -> str:
+        return "local" if self.is_local else "remote"
+
 
 class ToolSpec(NamedTuple):
     name: str

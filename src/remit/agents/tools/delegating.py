@@ -57,7 +57,7 @@ def delegating_tool(run: Run, actor: Actor) -> Tool | None:
 
 def _is_permitted(run: Run, actor: Actor, target: Definition) -> bool:
     action = f"delegate::{target.name}"
-    may = run.runtime.policies.permits("delegate", action) and all(each.rules.may_allow(action) for each in actor.chain)
+    may = run.runtime.policies.permits("delegate", action) and actor.may_use(action)
     return bool(may) and _obstacle(run, actor, target) is None
 
 

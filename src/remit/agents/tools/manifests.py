@@ -32,7 +32,7 @@ class Manifests:
                 self.problems.append(f"{tool.name} is not offered: {parts}")
             shown, is_session = tool.schema(), tool.manifest.session is not None
             prepare = partial(self._prepare, tool, parts)
-            is_offered = isinstance(parts, Parts) and all(each.rules.may_allow(tool.name) for each in self._actor.chain)
+            is_offered = isinstance(parts, Parts) and self._actor.may_use(tool.name)
             yield Tool(tool.name, shown["description"], shown["inputSchema"], prepare, is_session, is_offered)
 
     def _prepare(self, tool: project.Tool, parts: Parts | RemitError, given: Mapping[str, Any]) -> Ready:

@@ -22,9 +22,7 @@ def tools_of(run: Run, actor: Actor, stack: contextlib.ExitStack, *, tells: bool
         extra += proposing
 
     def is_permitted(tool: Tool) -> bool:
-        return bool(runtime.policies.permits(tool.name)) and all(
-            each.rules.may_allow(tool.name) for each in actor.chain
-        )
+        return bool(runtime.policies.permits(tool.name)) and actor.may_use(tool.name)
 
     # A manifest comes last, and so takes the place of a built-in tool of its name.
     every = [
