@@ -18,4 +18,8 @@ class CutShortError(RemitError):
     """Something that had begun was stopped, so nobody knows how much of it was done."""
 
 
+class ForgedError(RemitError):
+    """A request does not prove that it comes, just now, from whom it should."""
+
+
 REPAIR = "Run `remit doctor --repair` in a terminal."

@@ -1,0 +1,1 @@
+"""Agents that run unattended: jobs, schedules, webhooks, chat and delivery."""

@@ -1,0 +1,1 @@
+"""Slack, Teams and Mattermost."""
