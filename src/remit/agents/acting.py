@@ -1,13 +1,15 @@
 """Turns what a model asks for into calls, runs them side by side where that is safe, and recovers from failures."""
 
 import asyncio
+import contextlib
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
-from remit.agents import drift, gating
+from remit.agents import drift, gating, journal
 from remit.agents.gating import Outcome
 from remit.agents.improving import PastCall, PastRun
+from remit.agents.models import trimming
 from remit.agents.models.conversation import Asked, Told
 from remit.agents.results import EndedError, Termination
 from remit.agents.run import Actor, Run
@@ -40,18 +42,28 @@ class Hands:
         """A call that changes a file, or types into a terminal, runs alone and in its turn."""
         most, told = limits.RUN_CALLS_IN_A_TURN, list[Told]()
         for is_alone, group in groupby(
-            calls[:most], lambda each: each.name in self._tools and self._tools[each.name].runs_alone
+            enumerate(calls[:most]), lambda each: each[1].name in self._tools and self._tools[each[1].name].runs_alone
         ):
-            if is_alone:
-                told += [await self._one(each) for each in group]
-            else:
-                told += await together([self._one(each) for each in group])
+            for batch in ([each] for each in group) if is_alone else [list(group)]:
+                finished = await together([self._unless_parked(*each) for each in batch])
+                if None in finished:
+                    raise journal.ParkedError
+                told += filter(None, finished)
         if calls[most:]:
             text = gating.refused(self._run, self._actor, calls[most].name, _TOO_MANY).text
             told += (Told(each, text, True) for each in calls[most:])
         return told
 
-    async def _one(self, asked: Asked) -> Told:
+    async def _unless_parked(self, position: int, asked: Asked) -> Told | None:
+        """The calls beside a held one go on to their ends."""
+        results = self._run.journal.results if self._run.journal else {}
+        with journal.at(position) as place, contextlib.suppress(journal.ParkedError):
+            if place not in results:
+                results[place] = await self._one(asked)
+            return Told(asked, *results[place])
+        return None
+
+    async def _one(self, asked: Asked) -> journal.Result:
         async with self._room:
             try:
                 arguments = asked.arguments()
@@ -60,12 +72,14 @@ class Hands:
                     self._run, self._actor, asked.name, refusal_for(RefusedValueError(error.problem))
                 )
             else:
-                outcome = await self._recovering(asked.name, arguments)
+                outcome = await self.use(asked.name, arguments)
         if self._past:
             self._past.results[asked.signature] = outcome.text
-        return Told(asked, outcome.text, outcome.record.status != "ran")
+        # One result must leave room for the others.
+        most = int(self._run.limits.context_token_budget * trimming.BYTES_A_TOKEN / 2)
+        return journal.Result(trimming.shortened(outcome.text, most), outcome.record.status != "ran")
 
-    async def _recovering(self, name: str, arguments: dict[str, Any]) -> Outcome:
+    async def use(self, name: str, arguments: dict[str, Any]) -> Outcome:
         """Each new try is a new call to the gate. Only a call that changes nothing is tried again by itself."""
         run, outcome = self._run, await self._try(name, arguments)
         if outcome.done is None:

@@ -7,6 +7,7 @@ import time
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from remit.agents import journal
 from remit.agents.drift import DriftJudge
 from remit.agents.results import CallRecord, Event
 from remit.agents.run import Actor, Run
@@ -78,11 +79,11 @@ def proposal_of(run: Run, actor: Actor, ready: Ready, *more: Judge) -> Proposal:
         {ready.call.tool: ready.contract},
         secrets.token_hex(8),
         "inbox",
-        min(run.wait, limits.WAIT_SECONDS),
+        min(run.wait, limits.PARKED_SECONDS if run.journal else limits.WAIT_SECONDS),
         # Redaction would change values that have been checked, so such a call is denied instead.
         can_rewrite=False,
         resolved=ready.resolved,
-        policies=(*judges, *more),
+        policies=(*judges, *run.policies, *more),
         action=ready.action,
         context=context | facts,
         delegates=actor.delegates,
@@ -98,9 +99,31 @@ def refused(run: Run, actor: Actor, tool: str, refusal: Decision) -> Outcome:
 
 
 async def permission(run: Run, actor: Actor, proposal: Proposal) -> Reserved | Outcome:
-    gate = run.runtime.gate
     if run.runtime.trust is None or proposal.call.digest in run.uncertain:
         return refused(run, actor, proposal.call.tool, _UNCERTAIN if run.runtime.trust else _UNTRUSTED)
+    if run.before_acting and proposal.action != "respond":
+        await run.before_acting()
+    answer = _reserve_or_park(run, run.journal, proposal) if run.journal else await _reserve_or_wait(run, proposal)
+    for line in filter(None, notice_text(answer.answer if isinstance(answer, Reserved) else answer).split("\n")):
+        run.note(actor, line)
+    return answer if isinstance(answer, Reserved) else _refusal(run, actor, answer)
+
+
+def _reserve_or_park(run: Run, kept: journal.Journal, proposal: Proposal) -> Reserved | Answer:
+    place = f"{journal.here()} {proposal.call.digest}"
+    wait = kept.waits.pop(place, None)
+    answer = reserve(run.runtime.gate, replace(proposal, resumes=wait and wait.hold))
+    if isinstance(answer, Answer) and answer.waits_in_inbox:
+        hold, until = answer.receipt.hold or 0, wait.until if wait else time.time() + run.wait
+        if time.time() < until:
+            kept.waits[place] = journal.Wait(hold, until)
+            raise journal.ParkedError
+        run.runtime.gate.withdraw(hold)
+    return answer
+
+
+async def _reserve_or_wait(run: Run, proposal: Proposal) -> Reserved | Answer:
+    gate = run.runtime.gate
     answer, deadline = reserve(gate, proposal), time.monotonic() + run.wait
     while isinstance(answer, Answer) and answer.waits_in_inbox:
         hold, is_answered = answer.receipt.hold or 0, False
@@ -112,9 +135,7 @@ async def permission(run: Run, actor: Actor, proposal: Proposal) -> Reserved | O
         if not is_answered:
             break
         answer = reserve(gate, replace(proposal, resumes=hold))
-    for line in filter(None, notice_text(answer.answer if isinstance(answer, Reserved) else answer).split("\n")):
-        run.note(actor, line)
-    return answer if isinstance(answer, Reserved) else _refusal(run, actor, answer)
+    return answer
 
 
 async def carry_out(run: Run, actor: Actor, ready: Ready, drift: DriftJudge | None = None) -> Outcome:
@@ -132,6 +153,11 @@ async def carry_out(run: Run, actor: Actor, ready: Ready, drift: DriftJudge | No
         done = Done(str(error), failed=True, is_fault=True)
     except asyncio.CancelledError:
         _observe(run, actor, reserved, record, Done("Its run was stopped.", failed=True, was_cut_short=True))
+        raise
+    except journal.ParkedError:
+        # Only a delegation can park as it runs. It is proposed again when the run goes on.
+        run.runtime.gate.observe(reserved.report("It waits for a person.", failed=True))
+        run.calls.remove(record)
         raise
     return Outcome(record, _observe(run, actor, reserved, record, done), receipt, done)
 

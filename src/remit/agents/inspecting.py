@@ -50,6 +50,7 @@ def inspect_run(name: str, receipts: Sequence[Receipt], *, is_running: bool) -> 
     events = {each.event: each for each in receipts if each.kind == "notice"}
     termination = events["run-ended"].rule if "run-ended" in events else None
     found = Inspection(name, "complete", termination, steps)
+    is_running |= [each.event for each in receipts if (each.event or "").startswith("run")][-1:] == ["run-parked"]
     if termination is None or any(step.state == "uncertain" for step in steps):
         found.state = "running" if is_running else "reconciled" if "reconciled" in events else "needs-reconciliation"
     return found

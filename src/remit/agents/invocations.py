@@ -57,17 +57,30 @@ def claimed(gate: Gate, name: str, request: str) -> Iterator[RunResult | None]:
         yield saved if is_repeat else None
 
 
+@contextlib.contextmanager
+def marked_running(home: Home, name: str) -> Iterator[None]:
+    """For a run whose caller sees to it that the id is used once."""
+    home.invocations.mkdir(mode=0o700, exist_ok=True)
+    with (home.invocations / f"{name}.running").open("wb") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        try:
+            yield
+        finally:
+            os.unlink(file.name)
+
+
 def save(gate: Gate, result: RunResult) -> None:
     with gate.vault.transaction():
         gate.vault.put(("invocation", result.invocation_id), result, MONTH)
 
 
 def is_running(home: Home, name: str) -> bool:
-    with contextlib.suppress(FileNotFoundError), (home.invocations / name).open("rb") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
+    for path in (home.invocations / name, home.invocations / f"{name}.running"):
+        with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return True
     return False
 
 

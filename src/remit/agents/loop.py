@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable
 from functools import partial
 
-from remit.agents import gating
+from remit.agents import gating, journal
 from remit.agents.acting import Hands
 from remit.agents.improving import PastRun
 from remit.agents.instructions import instructions
@@ -31,22 +31,20 @@ async def converse(run: Run, actor: Actor, task: str) -> str:
     with contextlib.ExitStack() as stack:
         tools = tools_of(run, actor, stack)
         specs = [ToolSpec(name, tool.description, tool.schema) for name, tool in tools.items() if tool.is_offered]
-        prompt = Prompt(instructions(actor.definition), task, [], specs, limits.max_output_tokens, limits.temperature)
+        system, earlier = instructions(actor.definition), () if actor.delegates else run.earlier
+        prompt = Prompt(system, task, [], specs, limits.max_output_tokens, limits.temperature, earlier)
         past = PastRun(actor.name, run.id, task, specs) if run.runtime.settings.improvement.enabled else None
         run.past += filter(None, [past])
         hands, mind = Hands(run, actor, tools, past), Mind(run, actor)
-        # One result must leave room for the others.
-        most = int(limits.context_token_budget * trimming.BYTES_A_TOKEN / 2)
         async with run.within(actor.definition.agent.timeout):
-            for _ in range(limits.max_iterations):
-                reply = await mind.think(prompt)
-                if not reply.calls:
-                    if past:
-                        past.answer = reply.text
-                    return await respond(run, actor, reply.text)
-                told = [
-                    each._replace(text=trimming.shortened(each.text, most)) for each in await hands.act(reply.calls)
-                ]
+            for turn in range(limits.max_iterations):
+                with journal.at(turn):
+                    reply = await mind.think(prompt)
+                    if not reply.calls:
+                        if past:
+                            past.answer = reply.text
+                        return await respond(run, actor, reply.text)
+                    told = await hands.act(reply.calls)
                 prompt.exchanges.append(Exchange(reply, told))
     raise EndedError(Termination.MAX_ITERATIONS, f"{actor.name} had not finished after {limits.max_iterations} turns")
 
@@ -82,6 +80,10 @@ class Mind:
 
     async def think(self, prompt: Prompt) -> Reply:
         run, actor, model = self._run, self._actor, self._route()
+        if run.journal and (thought := run.journal.thoughts.get(journal.here())):
+            # A model's key is masked in results once it has been used.
+            run.spend(model, Usage(cost=0))
+            return thought.reply(model)
         run.turns += 1
         run.listener(Event("turn", actor.name, model.title))
         for shrinkings in range(_SHRINKINGS + 1):
@@ -94,7 +96,7 @@ class Mind:
                 reply = await run.runtime.client.ask(model, sent, self._on_text, partial(run.note, actor))
                 break
             except TooLongError:
-                if shrinkings == _SHRINKINGS or not prompt.exchanges:
+                if shrinkings == _SHRINKINGS or not (prompt.exchanges or prompt.earlier):
                     raise
                 self._budget = estimate // 2
         # A server that reports no usage must not have an endless budget.
@@ -105,6 +107,8 @@ class Mind:
             for call in reply.calls[: run.limits.max_concurrent_tools]:
                 gating.refused(run, actor, call.name, unjudged("run.ended", ending.problem, ""))
             raise ending
+        if run.journal:
+            run.journal.thoughts[journal.here()] = journal.Thought.of(reply)
         return reply
 
     def _ending(self, reply: Reply) -> EndedError | None:

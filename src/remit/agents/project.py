@@ -81,6 +81,29 @@ class AgentProject:
         self.texts = {projects.from_project(name): text for name, text in self.signed.items()}
         self.settings, self.warnings = read_settings(self.texts)
         self._sources: dict[str, Source] = {}
+        self._added: dict[str, Source] = {}
+
+    def add(self, text: str, origin: str) -> list[Definition]:
+        """Take in agents that are in no file. It is for the caller to know that a person has authorised them."""
+        source = parse(text, origin)
+        if not source.agents:
+            raise RemitError(f"{origin} has no agent", "Add one, such as: agent helper { }")
+        for agent in source.agents:
+            if any(name.lower() == agent.name.lower() for name in self.definitions):
+                raise RemitError(f"There is already an agent {agent.name}", "Choose another name.")
+        self._added[origin] = source
+        for name in ("definitions", "memory_files"):
+            self.__dict__.pop(name, None)
+        return [self.definitions[each.name] for each in source.agents]
+
+    def sources(self) -> Iterator[tuple[str, Source | RemitError]]:
+        """Yield each source with where it is from, or else why it does not parse."""
+        for file in self.files:
+            try:
+                yield file, self._source(file)
+            except RemitError as error:
+                yield file, error
+        yield from self._added.items()
 
     def untrusted(self, authority: Authority) -> list[str]:
         names = [projects.from_project(each) for each in projects.untrusted(authority, str(self.root), self.signed)]
@@ -128,6 +151,8 @@ class AgentProject:
 
     def definition(self, wanted: str) -> Definition:
         """`wanted` is an agent's name, or a file's name or path. A file stands for its first agent."""
+        if self._added and (added := self.definitions.get(wanted)) and added.file in self._added:
+            return added
         path = os.path.relpath(os.path.realpath(wanted), self.root)
         for file in (file for file in self.files if file == path or Path(file).stem.lower() == wanted.lower()):
             own = list(self._definitions_in(file))
@@ -156,6 +181,8 @@ class AgentProject:
             for each in own:
                 if each.name not in found or Path(file).stem == each.name != Path(found[each.name].file).stem:
                     found[each.name] = each
+        for origin, source in self._added.items():
+            found |= {each.name: Definition(source, each, origin, "") for each in source.agents}
         return found
 
     @cached_property

@@ -43,7 +43,10 @@ class CallRecord(Struct, omit_defaults=True):
 
 
 class RunResult(Struct, kw_only=True):
-    """`cost` is in US dollars, and None if some model's price is not known."""
+    """`cost` is in US dollars, and None if some model's price is not known.
+
+    `outsider` says where an outsider's text came in, if any did. It and `label` go wherever the answer goes.
+    """
 
     format: Literal["remit-run/1"] = "remit-run/1"
     invocation_id: str
@@ -52,6 +55,7 @@ class RunResult(Struct, kw_only=True):
     answer: str = ""
     problem: str = ""
     label: Sensitivity = Sensitivity.PUBLIC
+    outsider: str | None = None
     turns: int = 0
     input_tokens: int = 0
     output_tokens: int = 0

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from remit.agents.models.conversation import Model, Usage
+from remit.agents.journal import Journal
+from remit.agents.models.conversation import Model, Said, Usage
 from remit.agents.project import Definition
 from remit.agents.recovery import Breakers
 from remit.agents.results import CallRecord, EndedError, Event, Listener, Termination
@@ -21,6 +22,8 @@ from remit.ledger.receipts import Receipt
 if TYPE_CHECKING:
     from remit.agents.improving import PastRun
     from remit.agents.protocols.monitor import Monitor
+    from remit.agents.tools.base import Tool
+    from remit.policy.cedar import Judge
 
 # Told of a hold, it may ask a person and answer it. The run waits on the hold itself, so any channel will do.
 Asker = Callable[[int], Awaitable[None]]
@@ -68,6 +71,13 @@ class Run:
     monitor: "Monitor | None" = None
     # The settings of an external executor that the user gave.
     options: dict[str, Any] = field(default_factory=dict)
+    # For the agent that was run, and not for those that it delegates to.
+    earlier: tuple[Said, ...] = ()
+    tools: "tuple[Tool, ...]" = ()
+    policies: "tuple[Judge, ...]" = ()
+    # With one, a held call parks the run instead of waiting.
+    journal: Journal | None = None
+    before_acting: Callable[[], Awaitable[None]] | None = None
 
     turns: int = 0
     messages: int = 0
@@ -83,7 +93,9 @@ class Run:
 
     @property
     def tokens(self) -> int:
-        return sum(each.input + each.output for each in self.usage.values())
+        before = self.journal and self.journal.so_far
+        spent = before.input_tokens + before.output_tokens if before else 0
+        return spent + sum(each.input + each.output for each in self.usage.values())
 
     def spend(self, model: Model, usage: Usage) -> None:
         total = self.usage.setdefault(model, Usage(cost=0))

@@ -4,28 +4,40 @@ import asyncio
 import contextlib
 import time
 import uuid
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 from remit.agents import external, improving, invocations, loop, teams
+from remit.agents.journal import Journal, ParkedError
+from remit.agents.models.conversation import Said
 from remit.agents.models.costs import cost_of
 from remit.agents.project import Definition
 from remit.agents.results import EndedError, Listener, RunResult, Termination
 from remit.agents.run import Actor, Asker, Run
 from remit.agents.runtime import Runtime
 from remit.agents.settings import RunLimits
+from remit.agents.tools.base import Tool
 from remit.agents.tools.offering import tools_of
 from remit.core import limits
 from remit.core.calls import digest_of, digest_of_value
 from remit.core.errors import RemitError, UsageError
-from remit.core.labels import Sensitivity
+from remit.core.labels import Label, Sensitivity
+from remit.policy.cedar import Judge
 from remit.provenance.labels import surely_secret
 from remit.provenance.screening import without_secrets
 
 
 @dataclass(frozen=True)
 class Request:
-    """A result is saved only for an `invocation_id` that the caller gave. `limits` stand in place of the project's."""
+    """A result is saved only for an `invocation_id` that the caller gave. `limits` stand in place of the project's.
+
+    `outsider` says where the input came from, if it is not the user's words. `carried` is the label of the `earlier`
+    turns. `policies` must pass as well as the project's. `work` is done in place of a conversation.
+
+    With a `journal`, a held call raises `ParkedError`, and it is for the caller to see that the id runs once.
+    It is told through `before_acting`, which is awaited before any call goes to the gate.
+    """
 
     agents: tuple[str, ...]
     input: str
@@ -39,6 +51,14 @@ class Request:
     asker: Asker | None = None
     listener: Listener = lambda _: None
     options: dict[str, Any] = field(default_factory=dict)
+    outsider: str | None = None
+    earlier: tuple[Said, ...] = ()
+    carried: Label = field(default_factory=Label)
+    tools: tuple[Tool, ...] = ()
+    policies: tuple[Judge, ...] = ()
+    work: Callable[[Run, Actor], Awaitable[str]] | None = None
+    journal: Journal | None = None
+    before_acting: Callable[[], Awaitable[None]] | None = None
 
 
 async def run_agents(runtime: Runtime, request: Request) -> tuple[RunResult, bool]:
@@ -47,12 +67,12 @@ async def run_agents(runtime: Runtime, request: Request) -> tuple[RunResult, boo
         raise RemitError(f"The input is longer than {limits.RUN_INPUT_CHARS:,} characters", "Put it in a file.")
     definitions = _definitions(runtime, request)
     name = invocations.checked_id(request.invocation_id or str(uuid.uuid4()))
-    task = without_secrets(request.input, surely_secret(request.input))
-    run = Run(
-        runtime, name, task, request.limits or runtime.settings.run, loop.converse, request.listener, request.label
-    )
-    run.wait, run.asker, run.options = request.wait, request.asker, request.options
+    run = _new_run(runtime, name, request)
     actors = [Actor((each,), runtime.caller(each, name)) for each in definitions]
+    if request.journal:
+        _check(run, actors, request)
+        with invocations.marked_running(runtime.home, name):
+            return await _carry_out(run, actors, request), False
     asked = [str(runtime.project.root), [each.name for each in definitions], request.input, request.pattern]
     if not (runtime.home.invocations / name).exists():
         _check(run, actors, request)
@@ -63,6 +83,23 @@ async def run_agents(runtime: Runtime, request: Request) -> tuple[RunResult, boo
         if request.invocation_id:
             invocations.save(runtime.gate, result)
         return result, False
+
+
+def _new_run(runtime: Runtime, name: str, request: Request) -> Run:
+    label, bounds = Label(request.label) | request.carried, request.limits or runtime.settings.run
+    run = Run(runtime, name, _screened(request.input), bounds, loop.converse, request.listener, label.sensitivity)
+    run.wait, run.asker, run.options = request.wait, request.asker, request.options
+    run.earlier = tuple(Said(*map(_screened, each)) for each in request.earlier)
+    run.tools, run.policies = request.tools, request.policies
+    run.journal, run.before_acting = request.journal, request.before_acting
+    if run.journal and (before := run.journal.so_far):
+        run.sensitivity, run.turns, run.calls = before.label, before.turns, list(before.calls)
+        run.uncertain, run.messages = run.journal.uncertain, run.journal.messages
+    return run
+
+
+def _screened(text: str) -> str:
+    return str(without_secrets(text, surely_secret(text)))
 
 
 def _definitions(runtime: Runtime, request: Request) -> list[Definition]:
@@ -80,16 +117,19 @@ def _check(run: Run, actors: list[Actor], request: Request) -> None:
         run.runtime.ensure_grant(actor.definition)
         if actor.definition.agent.has_body and not external.is_external(actor.definition):
             run.note(actor, f"{actor.definition.file} has a body. It is shown to the model, and is not executed.")
+        if request.work:
+            continue
         if external.is_external(actor.definition):
             if request.pattern:
                 raise UsageError(f"{actor.name} has an external executor, and can only be run by itself")
             external.check(run, actor)
             run.converse = external.converse
         else:
-            with contextlib.ExitStack() as stack:
-                tools_of(run, actor, stack, tells=True)
-            if request.label is Sensitivity.PUBLIC:
-                run.runtime.router.choose(request.label)
+            if not run.journal:
+                with contextlib.ExitStack() as stack:
+                    tools_of(run, actor, stack, tells=True)
+            if run.sensitivity is Sensitivity.PUBLIC:
+                run.runtime.router.choose(run.sensitivity)
     if run.task != request.input:
         run.note(actors[0], "A secret in the input was masked, since no model may see one.")
     if request.protocol:
@@ -100,16 +140,21 @@ async def _carry_out(run: Run, actors: list[Actor], request: Request) -> RunResu
     began, first, names = time.monotonic(), actors[0], [each.name for each in actors]
     result = RunResult(invocation_id=run.id, agents=names, termination=Termination.COMPLETED)
     how = f" as a {request.pattern}" * bool(request.pattern)
-    run.record(
-        first, "run", f"Started {', '.join(names)}{how}", subject=run.runtime.trust, digest=digest_of(request.input)
-    )
+    before = run.journal and run.journal.so_far
+    reason = f"{'Resumed' if before else 'Started'} {', '.join(names)}{how}"
+    run.record(first, "run", reason, subject=run.runtime.trust, digest=digest_of(request.input))
     try:
         for actor in actors:
-            run.runtime.gate.hear(actor.caller, run.task)
+            _hear(run, actor, request)
+        if run.before_acting and run.converse is external.converse:
+            await run.before_acting()
         # An agent's own timeout, or an external executor's, stands in place of the project's usual one.
         has_own = len(actors) == 1 and (first.definition.agent.timeout or external.is_external(first.definition))
-        async with run.within(None if has_own and not request.options.get("seconds") else run.limits.timeout_seconds):
-            if request.pattern:
+        left = run.limits.timeout_seconds - (before.seconds if before else 0)
+        async with run.within(None if has_own and not request.options.get("seconds") else left):
+            if request.work:
+                result.answer = await request.work(run, first)
+            elif request.pattern:
                 result.answer = await teams.play(run, request.pattern, actors, request.rounds)
             else:
                 result.answer = await run.converse(run, first, run.task)
@@ -117,6 +162,9 @@ async def _carry_out(run: Run, actors: list[Actor], request: Request) -> RunResu
             raise EndedError(
                 Termination.POLICY_DENIAL, f"It ended before the protocol {request.protocol} had", result.answer
             )
+    except ParkedError:
+        _park(run, first, result, time.monotonic() - began)
+        raise
     except EndedError as error:
         result.termination, result.problem, result.answer = error.termination, error.problem, error.answer
     except (RemitError, OSError) as error:
@@ -124,10 +172,34 @@ async def _carry_out(run: Run, actors: list[Actor], request: Request) -> RunResu
     except asyncio.CancelledError:
         result.termination, result.problem = Termination.CANCELLED, "It was stopped"
     _sum_up(run, result, time.monotonic() - began)
+    with contextlib.suppress(RemitError):
+        result.outsider = "a session that could not be read"
+        result.outsider = next(filter(None, (run.label_of(each).outsider for each in actors)), None)
+    if uncertain := result.calls_that("uncertain"):
+        unknown = f"Nobody knows whether {', '.join(dict.fromkeys(each.tool for each in uncertain))} had its effect"
+        result.termination = Termination.UNCONFIRMED_EFFECTS
+        result.problem = f"{result.problem}. {unknown}" if result.problem else unknown
     reason = f"Ended as {result.termination}{f': {result.problem}' * bool(result.problem)}"
     run.record(first, "run-ended", reason, rule=result.termination, result=digest_of(result.answer))
     improving.keep(run)
     return result
+
+
+def _hear(run: Run, actor: Actor, request: Request) -> None:
+    """An outsider's words vouch for nothing. Nor do earlier turns, since an outsider may have had a part in them."""
+    gate = run.runtime.gate
+    if not request.outsider:
+        gate.hear(actor.caller, run.task)
+    if outsider := request.outsider or request.carried.outsider:
+        gate.overhear(actor.caller, outsider)
+
+
+def _park(run: Run, first: Actor, result: RunResult, seconds: float) -> None:
+    if run.journal:
+        _sum_up(run, result, seconds)
+        run.journal.so_far, run.journal.uncertain, run.journal.messages = result, run.uncertain, run.messages
+        holds = ", ".join(sorted({str(each.hold) for each in run.journal.waits.values()}))
+        run.record(first, "run-parked", f"Parked, to wait for an answer to hold {holds}")
 
 
 def _sum_up(run: Run, result: RunResult, seconds: float) -> None:
@@ -138,8 +210,8 @@ def _sum_up(run: Run, result: RunResult, seconds: float) -> None:
     result.output_tokens = sum(each.output for each in run.usage.values())
     result.cached_tokens = sum(each.cache_read for each in run.usage.values())
     costs = [cost_of(model, usage) for model, usage in run.usage.items()]
+    if before := run.journal and run.journal.so_far:
+        result.models, costs = list(dict.fromkeys([*before.models, *result.models])), [*costs, before.cost]
+        for name in ("input_tokens", "output_tokens", "cached_tokens", "seconds"):
+            setattr(result, name, getattr(result, name) + getattr(before, name))
     result.cost = None if None in costs else round(sum(filter(None, costs)), 6)
-    if uncertain := result.calls_that("uncertain"):
-        unknown = f"Nobody knows whether {', '.join(dict.fromkeys(each.tool for each in uncertain))} had its effect"
-        result.termination = Termination.UNCONFIRMED_EFFECTS
-        result.problem = f"{result.problem}. {unknown}" if result.problem else unknown

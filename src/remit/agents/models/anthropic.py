@@ -11,7 +11,9 @@ _DELTAS = ("text", "partial_json", "thinking", "signature")
 
 def request(model: Model, prompt: Prompt) -> Request:
     system: dict[str, Any] = {"type": "text", "text": prompt.system}
-    messages: list[dict[str, Any]] = [{"role": "user", "content": [{"type": "text", "text": prompt.task}]}]
+    messages: list[dict[str, Any]] = [
+        {"role": role, "content": [{"type": "text", "text": text}]} for role, text in prompt.opening("assistant")
+    ]
     for reply, results in prompt.exchanges:
         thoughts = reply.parts if reply.model == model else []
         said = [{"type": "text", "text": reply.text}] * bool(reply.text.strip())

@@ -94,6 +94,13 @@ class Exchange(NamedTuple):
     results: list[Told]
 
 
+class Said(NamedTuple):
+    """An earlier turn of a conversation."""
+
+    task: str
+    answer: str
+
+
 class Prompt(NamedTuple):
     system: str
     task: str
@@ -101,6 +108,12 @@ class Prompt(NamedTuple):
     tools: list[ToolSpec]
     max_output: int
     temperature: float | None
+    earlier: tuple[Said, ...] = ()
+
+    def opening(self, models_role: str) -> list[tuple[str, str]]:
+        """Return who says what, up to the task. Providers refuse a message with no text."""
+        pairs = ((("user", each.task), (models_role, each.answer)) for each in self.earlier)
+        return [*((role, text.strip() or "…") for pair in pairs for role, text in pair), ("user", self.task)]
 
 
 class Request(NamedTuple):

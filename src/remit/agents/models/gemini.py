@@ -12,7 +12,9 @@ _NO_SIGNATURE = {"thoughtSignature": "skip_thought_signature_validator"}
 
 
 def request(model: Model, prompt: Prompt) -> Request:
-    contents: list[dict[str, Any]] = [{"role": "user", "parts": [{"text": prompt.task}]}]
+    contents: list[dict[str, Any]] = [
+        {"role": role, "parts": [{"text": text}]} for role, text in prompt.opening("model")
+    ]
     for reply, results in prompt.exchanges:
         said: list[dict[str, Any]] = [{"text": reply.text}] * bool(reply.text)
         told = []

@@ -13,7 +13,8 @@ def request(model: Model, prompt: Prompt) -> Request:
     # The others cache a repeated prefix by themselves.
     marks_cache = settings.prompt_caching and settings.provider == "openrouter"
     system = [{"type": "text", "text": prompt.system} | _CACHED] if marks_cache else prompt.system
-    messages: list[dict[str, Any]] = [{"role": "system", "content": system}, {"role": "user", "content": prompt.task}]
+    messages: list[dict[str, Any]] = [{"role": "system", "content": system}]
+    messages += ({"role": role, "content": text} for role, text in prompt.opening("assistant"))
     for reply, results in prompt.exchanges:
         calls = [
             {

@@ -11,6 +11,7 @@ _LEAST_CHARS = 200
 
 def tokens_in(prompt: Prompt) -> int:
     fixed = _size(prompt.system) + _size(prompt.task) + _size(str(prompt.tools))
+    fixed += sum(_size(text) for said in prompt.earlier for text in said)
     return int((fixed + sum(map(_size_of, prompt.exchanges))) / BYTES_A_TOKEN)
 
 
@@ -27,8 +28,12 @@ def shortened(text: str, most: int) -> str:
 
 
 def trimmed(prompt: Prompt, budget: int) -> Prompt:
-    """Old results go first, then old turns, and then the latest results are shortened."""
-    excess, exchanges = (tokens_in(prompt) - budget) * BYTES_A_TOKEN, list(prompt.exchanges)
+    """The earlier conversation goes first, then old results, then old turns. Then the latest results are shortened."""
+    excess, exchanges, forgotten = (tokens_in(prompt) - budget) * BYTES_A_TOKEN, list(prompt.exchanges), 0
+    while excess > 0 and forgotten < len(prompt.earlier):
+        excess -= sum(map(_size, prompt.earlier[forgotten]))
+        forgotten += 1
+    prompt = prompt._replace(earlier=prompt.earlier[forgotten:])
     if excess <= 0 or not exchanges:
         return prompt
     for at, old in enumerate(exchanges[:-1]):

@@ -29,6 +29,7 @@ def tools_of(run: Run, actor: Actor, stack: contextlib.ExitStack, *, tells: bool
         *(replace(each, is_offered=is_permitted(each)) for each in own),
         delegating_tool(run, actor),
         *manifests.tools(),
+        *(() if actor.delegates else run.tools),
     ]
     if tells:
         unpermitted = (each.name for each in extra if not runtime.policies.permits(each.name))
