@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 
 _TRUST = "Read the change, and sign it with `remit trust`."
 
+_SECRET_VARIABLES = ("TOOLCLAD_SECRET_", "QDRANT_API_KEY", "REMIT_MASTER_KEY", "SYMBIONT_MASTER_KEY")
+
 
 class MemoryPlace(NamedTuple):
     path: str = "data/agents"
@@ -104,6 +106,12 @@ class AgentProject:
             except RemitError as error:
                 yield file, error
         yield from self._added.items()
+
+    def export_secrets(self) -> None:
+        """These are read from the environment by whatever needs them. No other variable of `.env` is put there."""
+        for name, value in self.variables.items():
+            if name.startswith(_SECRET_VARIABLES) and not name.endswith("_FILE"):
+                os.environ.setdefault(name, value)
 
     def untrusted(self, authority: Authority) -> list[str]:
         names = [projects.from_project(each) for each in projects.untrusted(authority, str(self.root), self.signed)]

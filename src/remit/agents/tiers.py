@@ -15,10 +15,15 @@ _TABLES = {"tier1": "docker", "podman": "docker", "tier2": "gvisor", "tier3": "f
 _DOCKER_KEYS = ("image", "engine", "runtime", "cgroup_manager")
 
 
+def strength(tier: str) -> int:
+    """Symbiont's number for a tier. The default sandbox is 1."""
+    return _STRENGTH.get(tier.lower(), 1)
+
+
 def tier_for(settings: SandboxSettings, asked: Sequence[str | None], given: str | None, root: Path) -> tuple[Tier, str]:
     """Return the strongest that is asked for, unless the user has `given` one, and anything to say about that."""
     wanted = [each.lower() for each in (settings.tier, *asked) if each] or [DEFAULT]
-    name, note = (given or max(wanted, key=lambda each: _STRENGTH.get(each, 1))).lower(), ""
+    name, note = (given or max(wanted, key=strength)).lower(), ""
     if name == "e2b":
         raise RemitError("remit has no e2b sandbox, which runs on someone else's machine", "Choose one with --tier.")
     kind = _TABLES.get(name, name)

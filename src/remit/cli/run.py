@@ -31,8 +31,6 @@ from remit.tools.project import root_of
 _Count = Annotated[int | None, Parameter(validator=validators.Number(gte=1, lte=10**10))]
 _Turns = Annotated[int | None, Parameter(validator=validators.Number(gte=1, lte=10_000))]
 _APPROVAL_SECONDS = 120
-# These are read from the environment by whatever needs them. No other variable of `.env` is put there.
-_SECRET_VARIABLES = ("TOOLCLAD_SECRET_", "QDRANT_API_KEY", "REMIT_MASTER_KEY", "SYMBIONT_MASTER_KEY")
 
 
 @Parameter(name="*", group="Several agents")
@@ -154,9 +152,7 @@ def run(
     project = AgentProject(root_of(Path(names[0]).parent if names and os.path.isfile(names[0]) else "."))
     project.definition(names[0] if names else agent)
     runtime, progress = Runtime(home, project, model=model, tier=tier), Progress(is_quiet=json)
-    for name, value in project.variables.items():
-        if name.startswith(_SECRET_VARIABLES) and not name.endswith("_FILE"):
-            os.environ.setdefault(name, value)
+    project.export_secrets()
     for warning in project.warnings:
         progress.tell(f"remit: {warning}")
     turns, seconds = budget.max_iterations or budget.max_turns, budget.seconds

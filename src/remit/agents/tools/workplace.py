@@ -23,7 +23,7 @@ from remit.sandbox.plan import Limits, Mount, Network, Outcome, Plan, access_to
 
 # From the least that a sandbox can do with a path to the most.
 _ACCESS = (None, "hidden", "temporary", "read", "write")
-_OWN_FOLDERS = ("agents", "policies", ".remit")
+_OWN_FOLDERS = ("agents", "policies", ".remit", ".symbi")
 
 
 class Workplace:
