@@ -1,15 +1,13 @@
 """`remit trust`."""
 
 import os
-from pathlib import Path
 
 from remit.cli import records, terminal
 from remit.cli.terminal import Json, Yes, say
-from remit.core.errors import RemitError
 from remit.core.text import counted
 from remit.gate import projects
 from remit.gate.changes import TrustProject
-from remit.tools.project import Project, root_of
+from remit.tools.project import checked_files, root_of
 
 
 def trust(*, yes: Yes = False, json: Json = False) -> int:
@@ -19,7 +17,7 @@ def trust(*, yes: Yes = False, json: Json = False) -> int:
     """
     project = records.project_of()
     # A repository may keep an agent's project in a folder of its own.
-    files = {folder: _checked_files(folder) for folder in dict.fromkeys([project, str(root_of("."))])}
+    files = {folder: checked_files(folder) for folder in dict.fromkeys([project, str(root_of("."))])}
     changed = {folder: projects.untrusted(records.authority(), folder, own) for folder, own in files.items()}
     if any(changed.values()) and not yes:
         for folder, name in ((folder, name) for folder, names in changed.items() for name in names):
@@ -44,13 +42,6 @@ def trust(*, yes: Yes = False, json: Json = False) -> int:
     else:
         say(f"There is nothing to trust in {project}.")
     return 0
-
-
-def _checked_files(folder: str) -> dict[str, str]:
-    files, tools = projects.own_files(folder), Project(Path(folder))
-    for problem in filter(None, (*tools.problems(), *(each.problem for each in tools.manifests()))):
-        raise RemitError(problem.removesuffix("."))
-    return files
 
 
 def _path(folder: str, name: str) -> str:

@@ -194,6 +194,14 @@ class Project:
         return self._texts[path]
 
 
+def checked_files(folder: str) -> dict[str, str]:
+    """Return what a Trust would sign, unless a manifest or a file beside it is wrong."""
+    files, tools = projects.own_files(folder), Project(Path(folder))
+    for problem in filter(None, (*tools.problems(), *(each.problem for each in tools.manifests()))):
+        raise RemitError(problem.removesuffix("."))
+    return files
+
+
 def _property(argument: Argument) -> dict[str, Any]:
     shown: dict[str, Any] = {"type": "string", "description": argument.description or ""}
     if argument.type == "enum":
