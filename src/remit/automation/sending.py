@@ -26,14 +26,22 @@ def new_client() -> httpx2.AsyncClient:
     return httpx2.AsyncClient(timeout=30, follow_redirects=False)
 
 
-async def send(client: httpx2.AsyncClient, who: str, method: str, url: str, **options: Any) -> httpx2.Response:
+async def send(
+    client: httpx2.AsyncClient,
+    who: str,
+    method: str,
+    url: str,
+    *,
+    most_bytes: int = limits.ANSWER_BYTES,
+    **options: Any,
+) -> httpx2.Response:
     """Return any answer but "not now". `who` names the server in errors, since an address can be a secret."""
     try:
         async with client.stream(method, url, **options) as response:
             body = bytearray()
             async for piece in response.aiter_bytes():
-                if len(body := body + piece) > limits.ANSWER_BYTES:
-                    raise CutShortError(f"The answer of {who} is larger than {limits.ANSWER_BYTES:,} bytes")
+                if len(body := body + piece) > most_bytes:
+                    raise CutShortError(f"The answer of {who} is larger than {most_bytes:,} bytes")
     except _BEFORE_SENDING as error:
         raise NotNowError(f"{who} cannot be reached ({type(error).__name__})") from None
     except (httpx2.InvalidURL, httpx2.UnsupportedProtocol, httpx2.LocalProtocolError) as error:

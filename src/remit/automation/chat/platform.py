@@ -5,6 +5,9 @@ from typing import Any, NamedTuple, Protocol
 
 from msgspec import Struct
 
+# Stands for the name of a direct conversation with the bot. No channel can be called this.
+DIRECT = "@direct"
+
 
 class Place(Struct, frozen=True):
     """Where a message is posted. `server` is for a platform that says with each message where to answer it."""
