@@ -43,6 +43,8 @@ _COMMANDS = {
         ("init", "init:init", "Start an agent project here."),
         ("new", "init:new", "Start one from a template."),
         ("run", "run:run", "Run an agent, or several."),
+        ("deploy", "deploy:deploy", "Package an agent, and start it with Docker, on Cloud Run or on AWS."),
+        ("shell", "shell:shell", "Write, run and approve agents in one terminal workspace."),
         ("dsl", "dsl:dsl", "Check a .symbi file, and show what is in it."),
         ("fmt", "dsl:fmt", "Format .symbi files."),
         ("knowledge", "knowledge:app", "Add documents that agents can search, and search them."),
