@@ -102,7 +102,7 @@ def _sensitive(
         return
     for text, encoded in _readings(field.text):
         bare = squeezed(text)
-        found = list(_by_shape(text)) if by_shape else []
+        found = list(shaped_data(text)) if by_shape else []
         found += [
             each for each in memory.labelled if _squeezed_value(each.value) in bare and (by_shape or not each.is_weak)
         ]
@@ -116,7 +116,7 @@ def _sensitive(
                 yield each, encoded or each.value
 
 
-def _by_shape(text: str) -> Iterator[Labelled]:
+def shaped_data(text: str) -> Iterator[Labelled]:
     yield from (Labelled("secret", "a private key", each) for each in _PRIVATE_KEY.findall(text))
     yield from secrets_read(text)
     yield from (Labelled("personal", "a card number", each) for each in _CARD.findall(text) if _is_card(each))

@@ -10,6 +10,7 @@ from remit.agents.language.tree import Node
 
 _SANDBOXES = ("bubblewrap", "seatbelt", "landlock", "podman", "docker", "gvisor", "firecracker", "e2b")
 _TIERS = ("tier1", "tier2", "tier3")
+_SCHEDULE_OPTIONS = ("input", "jitter", "max_concurrent", "overlap", "missed", "max_retries", "session_mode")
 _PROVIDERS = ("github", "stripe", "slack")
 
 
@@ -20,6 +21,7 @@ class PolicyBlock:
     name: str
     line: int
     node: Node = field(repr=False, compare=False)
+    document: Document = field(repr=False, compare=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +85,8 @@ class Schedule:
     one_shot: bool
     audit: str | None
     deliver: str | None
+    # remit's own keys, as they were written.
+    options: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,7 +123,7 @@ class Channel:
 
 
 def read_policies(document: Document, parent: Node) -> tuple[PolicyBlock, ...]:
-    return tuple(PolicyBlock(node.text, document.line(node.start), node) for node in parent.all("policy"))
+    return tuple(PolicyBlock(node.text, document.line(node.start), node, document) for node in parent.all("policy"))
 
 
 def read_function(document: Document, node: Node) -> Function:
@@ -165,7 +169,10 @@ def read_memory(document: Document, node: Node) -> MemoryBlock:
 
 
 def read_schedule(document: Document, node: Node) -> Schedule:
-    settings = Settings(document, [node], ("cron", "at", "timezone", "agent", "policy", "one_shot", "audit", "deliver"))
+    known = ("cron", "at", "timezone", "agent", "policy", "one_shot", "audit", "deliver", *_SCHEDULE_OPTIONS)
+    settings = Settings(document, [node], known)
+    jitter = settings.duration("jitter", bare_seconds=True)
+    options = {key: settings.values[key] for key in _SCHEDULE_OPTIONS if key in settings.values}
     if ("cron" in settings.values) == ("at" in settings.values):
         remedy = 'Give `cron: "0 9 * * *"` to repeat, or `at: "2030-01-31T09:00:00Z"` to run once.'
         raise document.error(node.start, "a schedule needs exactly one of `cron` and `at`", remedy)
@@ -180,6 +187,7 @@ def read_schedule(document: Document, node: Node) -> Schedule:
         one_shot=settings.flag("one_shot"),
         audit=settings.choice("audit", ("none", "errors_only", "all_operations")),
         deliver=settings.text("deliver"),
+        options=options | ({"jitter": int(jitter.total_seconds())} if jitter else {}),
     )
 
 
