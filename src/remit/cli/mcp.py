@@ -12,8 +12,16 @@ _COMMANDS = [
     ("diff", "mcp_pins:diff", "Show how a server's tools have changed since they were pinned."),
     ("accept", "mcp_pins:accept", "Pin a server's changed tools as they are now."),
     ("unpin", "mcp_pins:unpin", "Forget a server's pins, so that its next use is its first."),
+    ("serve", "mcp_serve:serve", "Serve this project's agents to an MCP client. `remit mcp` alone does this too."),
 ]
 
 app = App(name="mcp", help="The proxy takes each call to an MCP server through the gate, and pins its tools.")
 for _order, (_name, _target, _summary) in enumerate(_COMMANDS):
     app.command(f"remit.cli.{_target}", name=_name, help=_summary, sort_key=_order)
+
+
+@app.default
+def _serve() -> None:
+    from remit.cli.mcp_serve import serve
+
+    serve()
