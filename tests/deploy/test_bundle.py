@@ -6,10 +6,11 @@ import pytest
 
 import remit
 from remit.authority.terms import profile_text
+from remit.automation import roster
 from remit.core import limits
 from remit.core.calls import digest_of
 from remit.core.errors import RemitError, UsageError
-from remit.deploy import own_code
+from remit.deploy import contents, own_code
 from remit.gate.changes import Issue
 
 SERVER = '[servers.notes]\ncommand = "python3"\nargs = ["servers/notes.py"]\nenv = { NOTES_TOKEN = "%s" }\n'
@@ -46,6 +47,16 @@ def test_it_holds_the_agent_its_delegates_and_their_tools(shop):
     assert shop.prepare(agent="helper").bundle.manifest.agents == ["helper"]
     with pytest.raises(UsageError, match="Say which agent"):
         shop.prepare()
+
+
+def test_only_the_policies_that_serving_uses_bring_a_delegate(shop):
+    permit = 'permit (principal, action == Action::"delegate::helper", resource);'
+    shop.agent("helper")
+    shop.write("policies/run/team.cedar", permit)
+    assert shop.prepare(agent="assistant").bundle.manifest.agents == ["assistant"]
+    shop.write("policies/http-input/team.cedar", permit)
+    assert shop.prepare(agent="assistant").bundle.manifest.agents == ["assistant", "helper"]
+    assert contents.SURFACES == roster.SURFACES
 
 
 def test_the_manifest_covers_every_file_and_remit_comes_from_the_bundle(shop, tmp_path):

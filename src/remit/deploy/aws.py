@@ -60,6 +60,7 @@ def plan(deployment: Deployment) -> Plan:
     )
     subnet = asking("Subnets[0].VpcId", "ec2", "describe-subnets", f"--subnet-ids={options.subnet}")
     logs = f"aws logs tail /remit/{name} --follow {region}"
+    stop = f"aws cloudformation delete-stack --stack-name={name} {region}"
     steps += [
         Step("Find the subnet's VPC", subnet, finds="vpc"),
         Step(
@@ -93,7 +94,7 @@ def plan(deployment: Deployment) -> Plan:
     ]
     notes += ["The subnet needs a NAT gateway, or else pass --public-ip."] * (not options.public_ip)
     state, files = "an EFS file system, which is kept if the stack is deleted", {_STACK: _template(list(where))}
-    return Plan(steps, where, state, f"http://agent.{name}.internal:8080", notes, [logs], files)
+    return Plan(steps, where, state, f"http://agent.{name}.internal:8080", notes, [logs, stop], files)
 
 
 def _check(deployment: Deployment) -> None:

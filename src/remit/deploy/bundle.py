@@ -35,7 +35,7 @@ _PACKAGES = {name: name for name in ("curl", "wget", "jq", "git", "make", "sqlit
 _PACKAGES |= {"node": "nodejs", "npx": "npm", "rg": "ripgrep", "psql": "postgresql-client", "ssh": "openssh-client"}
 _PACKAGES |= {"/usr/bin/python3": "python3"}
 # Starting a bundle in place leaves keys beside it, which must reach no builder.
-_IGNORED = b"/state\n/.venv\n__pycache__\n"
+_IGNORED = b"/state\n/.venv\n**/__pycache__\n"
 
 
 class Manifest(Struct, frozen=True, kw_only=True):
@@ -104,7 +104,7 @@ def build(
         ".dockerignore": _IGNORED,
         ".gcloudignore": _IGNORED,
         _START: b"#!/usr/bin/env python3\n" + shipped_text("remit.deploy", "start.py").encode(),
-        "requirements.txt": "\n".join(["--constraint constraints.txt", *wanted, ""]).encode(),
+        "requirements.txt": "\n".join([*wanted, ""]).encode(),
         "constraints.txt": "\n".join([*own_code.pins(wanted), ""]).encode(),
     }
     files |= {PROJECT + name: data for name, data in contents.files.items()}
@@ -136,7 +136,9 @@ def _dockerfile(needs: Needs, base: str, packages: Sequence[str]) -> str:
         f'RUN for each in {shlex.join(needs.programs)}; do command -v "$each" \\\n'
         '    || { echo "The image lacks $each, which a tool runs. Pass --package or --base-image."; exit 1; }; done\n'
     ) * bool(needs.programs)
-    return Template(shipped_text("remit.deploy", "Dockerfile")).substitute(base=base, system=system)
+    # The versions that are installed here may not exist for another Python.
+    pinned = " --constraint constraints.txt" * (base == BASE_IMAGE)
+    return Template(shipped_text("remit.deploy", "Dockerfile")).substitute(base=base, system=system, pinned=pinned)
 
 
 def _mode(name: str) -> int:

@@ -70,6 +70,7 @@ def plan(deployment: Deployment) -> Plan:
         "--liveness-probe=" + _PROBE.format("live", 30, 3),
     ]
     logs = f"gcloud run services logs read {name} {region} {here[0]}"
+    stop = f"gcloud run services delete {name} {region} {here[0]}"
     address = ["gcloud", "run", "services", "describe", name, "--format=value(status.url)", region, *here]
     steps += [
         Step("Build and deploy", ["gcloud", "run", "deploy", name, *flags, region, *here], remedy=f"See `{logs}`."),
@@ -78,10 +79,11 @@ def plan(deployment: Deployment) -> Plan:
     notes = [
         "The user 1000 must be able to write to the share.",
         "Each instance begins with a new key, ledger and working folder. Earlier ones stay on the share.",
+        "A call that is waiting for approval when its instance is replaced does not run.",
         "A caller needs roles/run.invoker, and its identity token in X-Serverless-Authorization.",
     ]
     where = {each: f"Secret Manager: {secret}:{version}" for each, (secret, version) in secrets.items()}
-    return Plan(steps, where, f"{options.nfs.rstrip('/')}/{name}, and {DATABASE}", "<address>", notes, [logs])
+    return Plan(steps, where, f"{options.nfs.rstrip('/')}/{name}, and {DATABASE}", "<address>", notes, [logs, stop])
 
 
 def _check(deployment: Deployment) -> None:

@@ -23,7 +23,9 @@ from remit.policy.sources import policy_files
 from remit.tools.manifest import Server
 from remit.tools.project import Project, Tool
 
-_SURFACE = "up"
+# The folders of policies that `remit up` uses. Importing its own list would need the extra `up` here too.
+SURFACES = ("coordinator", "http-input")
+
 _SKIPPED = (".git", "__pycache__", ".DS_Store")
 
 
@@ -32,7 +34,7 @@ class Contents:
     """`agents` begins with the one that was asked for. `files` are by their paths from the project's root."""
 
     project: AgentProject
-    policies: Policies
+    policies: list[Policies]
     agents: list[Definition]
     sources: list[Source]
     builtins: Sequence[str]
@@ -46,25 +48,25 @@ def gather(home: Home, root: Path, wanted: str | None, included: Sequence[Path])
     project = AgentProject(root)
     first = _chosen(project, wanted)
     project.require_trust(upkeep.read_authority(home) if home.is_set_up else Authority([]))
-    runtime = Runtime(home, project, surface=_SURFACE)
-    asyncio.run(runtime.close())
-    agents = _reachable(runtime, first)
+    runtimes = [Runtime(home, project, surface=each) for each in SURFACES]
+    for runtime in runtimes:
+        asyncio.run(runtime.close())
+    policies, manifests = [each.policies for each in runtimes], runtimes[0].manifests
+    agents = _reachable(project, policies, first)
     sources, notes = _sources(project, agents)
 
-    def may_use(name: str) -> bool:
-        return any(each.rules.may_allow(name) for each in agents)
-
-    offered = {name for each in agents for name in runtime.builtins_of(each) if each.rules.may_allow(name)}
-    tools = [each for each in runtime.manifests.tools() if may_use(each.name) and each.manifest.back_end != "browser"]
-    builtins = sorted(name for name in offered - {each.name for each in tools} if runtime.policies.permits(name))
-    servers = _servers(project, runtime.manifests, tools)
+    usable = (each for each in manifests.tools() if any(agent.rules.may_allow(each.name) for agent in agents))
+    tools = [each for each in usable if each.manifest.back_end != "browser"]
+    offered = {name for runtime in runtimes for each in agents for name in _builtins(runtime, each)}
+    builtins = sorted(offered - {each.name for each in tools})
+    servers = _servers(project, manifests, tools)
 
     names = {*projects.SETTINGS, projects.TYPES, projects.SCOPE, *(each.name for each in sources)}
     names |= {f"agents/{each.name}.md" for each in agents} | ({projects.SERVERS} if servers else set())
     # Taking any policy away could loosen.
     names |= {name for name in project.texts if name.startswith(("policies/", ".remit/"))}
     names |= {os.path.relpath(each.path, project.root) for each in tools}
-    words = [word for each in tools for word in named_files(runtime.manifests.text_of(each))]
+    words = [word for each in tools for word in named_files(manifests.text_of(each))]
     words += [word for each in servers.values() for word in (each.command, *each.args)]
     names |= {name for word in words if (name := projects.path_in(project.root, word))}
     inputs = (projects.path_in(project.root, word) for each in tools for word in each.manifest.filesystem.read)
@@ -75,7 +77,7 @@ def gather(home: Home, root: Path, wanted: str | None, included: Sequence[Path])
     # These need no signature, since they can only tighten.
     if (folder := repository_policies(find_project(str(project.root)))).is_dir():
         paths |= {f".remit/policies/{path.name}": path for path in policy_files(folder)}
-    return Contents(project, runtime.policies, agents, sources, builtins, tools, servers, _read(project, paths), notes)
+    return Contents(project, policies, agents, sources, builtins, tools, servers, _read(project, paths), notes)
 
 
 def _chosen(project: AgentProject, wanted: str | None) -> Definition:
@@ -85,7 +87,13 @@ def _chosen(project: AgentProject, wanted: str | None) -> Definition:
     return project.definition(wanted or next(iter(project.definitions), ""))
 
 
-def _reachable(runtime: Runtime, first: Definition) -> list[Definition]:
+def _builtins(runtime: Runtime, agent: Definition) -> list[str]:
+    return [
+        each for each in runtime.builtins_of(agent) if agent.rules.may_allow(each) and runtime.policies.permits(each)
+    ]
+
+
+def _reachable(project: AgentProject, policies: list[Policies], first: Definition) -> list[Definition]:
     """A file goes whole, so the agents that share one go together."""
     found = [first]
     for each in found:
@@ -93,9 +101,9 @@ def _reachable(runtime: Runtime, first: Definition) -> list[Definition]:
         if each.meta("executor"):
             remedy = "Deploy an agent that has no `executor` in its file."
             raise RemitError(f"{each.name} has an external executor, which the image does not have", remedy)
-        for other in runtime.project.definitions.values():
+        for other in project.definitions.values():
             action = f"delegate::{other.name}"
-            may = runtime.policies.permits("delegate", action) and each.rules.may_allow(action)
+            may = any(own.permits("delegate", action) for own in policies) and each.rules.may_allow(action)
             is_wanted = other.file == each.file or (may and not other.meta("executor"))
             found += [other] if is_wanted and other not in found else []
     return found

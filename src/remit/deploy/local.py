@@ -56,7 +56,7 @@ def plan(deployment: Deployment) -> Plan:
         f"the Docker volume {name}",
         f"http://{'127.0.0.1' if host.is_unspecified else host}:{port}",
         notes,
-        [f"docker logs --follow {name}", f"docker exec {name} remit audit verify"],
+        [f"docker logs --follow {name}", f"docker exec {name} remit audit verify", f"docker stop {name}"],
     )
 
 

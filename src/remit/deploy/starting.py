@@ -47,7 +47,7 @@ def start(bundle: Path, arguments: list[str]) -> None:
         if options.check:
             print(f"{manifest.agent} can run here.")
             return
-        state, home = _take_state(options.state.resolve(), is_own=options.own_folder)
+        state, home = take_state(options.state.resolve(), is_own=options.own_folder)
         os.chdir(install(bundle, manifest, digest_of(data), state, home))
     except (RemitError, OSError) as error:
         sys.exit(f"remit: {visible(str(error))}")
@@ -74,7 +74,7 @@ def _check(manifest: Manifest) -> None:
                 raise RemitError(problem, error.remedy) from None
 
 
-def _take_state(state: Path, *, is_own: bool) -> tuple[Path, Home]:
+def take_state(state: Path, *, is_own: bool) -> tuple[Path, Home]:
     if is_own and not os.environ.get("REMIT_DATABASE_URL"):
         raise RemitError("With --own-folder, each start would lose the jobs and holds", "Set REMIT_DATABASE_URL.")
     if is_own:

@@ -1,7 +1,7 @@
 FROM ${base}
 ${system}WORKDIR /app
 COPY requirements.txt constraints.txt ./
-RUN python3 -m pip install --no-cache-dir --requirement requirements.txt
+RUN python3 -m pip install --no-cache-dir --requirement requirements.txt${pinned}
 # remit itself comes from the bundle, and never from an index.
 COPY lib lib
 RUN python3 -m compileall -q lib \
