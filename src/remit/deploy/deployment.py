@@ -114,5 +114,7 @@ def _left_behind(home: Home, contents: Contents) -> Iterator[str]:
                 yield f"The Grant {grant.id} of {each.name} stays here. To take it along, put it in .remit/grant.toml."
     if home.policies.is_dir() and any(path.name != "baseline.cedar" for path in policy_files(home.policies)):
         yield f"Your policies in {home.policies} stay here. To take them along, copy them to .remit/policies/."
+    if any(each.channels for each in contents.sources):
+        yield "Chat connections stay here. Make them again there, with --secret for each credential."
     if any(each.actions for own in contents.policies for each in own.permits("search_knowledge")):
         yield "The knowledge base stays here. See docs/deploy.md for making it again there."

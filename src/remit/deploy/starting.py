@@ -34,9 +34,14 @@ def start(bundle: Path, arguments: list[str]) -> None:
     parser = argparse.ArgumentParser(
         "start", description="Serve this bundle's agent. Other options go to `remit up`.", allow_abbrev=False
     )
-    parser.add_argument("--state", type=Path, default=os.environ.get("REMIT_STATE") or bundle / "state")
+    parser.add_argument(
+        "--state",
+        type=Path,
+        default=os.environ.get("REMIT_STATE") or bundle / "state",
+        help="where the project and the ledger are kept",
+    )
     parser.add_argument("--port", default=os.environ.get("PORT") or "8080", help="for the API and HTTP input")
-    parser.add_argument("--bind", default="127.0.0.1")
+    parser.add_argument("--bind", default="127.0.0.1", help="the address to listen on")
     parser.add_argument("--check", action="store_true", help="only check the bundle, its secrets and its sandbox")
     parser.add_argument("--own-folder", action="store_true", help="begin a new folder in the state, as a new machine")
     options, others = parser.parse_known_args(arguments)
