@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint bench bench-agents bench-knowledge bench-console bench-mcp bench-sandbox bench-skills mcp-servers axe dojo controls lock
+.PHONY: setup demo test lint bench bench-agents bench-knowledge bench-console bench-mcp bench-sandbox bench-shell bench-skills mcp-servers axe dojo controls lock
 
 setup: .venv/.ready
 
@@ -42,6 +42,9 @@ bench-skills: setup
 
 bench-agents: setup
 	$(BIN)/python benchmarks/agents.py
+
+bench-shell: setup
+	$(BIN)/python benchmarks/shell.py
 
 bench-knowledge: setup
 	$(BIN)/python benchmarks/knowledge.py
