@@ -1,12 +1,17 @@
+import re
+
 import pytest
 
 from remit.agents.project import AgentProject
 from remit.authority.terms import profile_text
 from remit.core import limits
+from remit.core.data import shipped_text
 from remit.core.errors import RemitError
 from remit.gate import upkeep
 from remit.gate.changes import Issue
 from remit.shell import saving
+from remit.shell.checking import problems_of
+from remit.shell.constraints import Constraints
 from remit.shell.saving import Edit
 from tests.shell.drafts import AGENT, POLICY, TOOL, draft
 from tests.support.model_server import call, calls
@@ -152,3 +157,16 @@ async def test_a_folders_own_model_address_is_shown_before_it_is_used(shell, use
         seat.enter("hello")
         await seat.decide("y")
         assert "│ Hello." in await seat.done()
+
+
+def test_the_examples_that_the_model_is_given_run(studio):
+    examples = re.findall(r"```\n(.*?)```", shipped_text("remit.shell", "guide.md"), re.DOTALL)
+    paths = ("agents/scribe.symbi", "tools/word_count.clad.toml", "policies/default.cedar")
+    for path, text in zip(paths, examples, strict=True):
+        assert problems_of(path, text, AgentProject(studio.root), Constraints()) == []
+        studio.write(path, text)
+    studio.write("CHANGELOG.md", "one two three\n")
+    steps = call("word_count", file="CHANGELOG.md"), call("edit_file", path="CHANGELOG.md", content=""), "Done."
+    assert studio.run(*steps, agents="scribe").answer == "Done."
+    assert "3 CHANGELOG.md" in studio.model.results[0]
+    assert "An edit needs a person" in studio.model.results[1]

@@ -92,6 +92,7 @@ async def test_every_command_of_symbionts_is_there_and_has_help(shell):
         for name in SYMBIONTS:
             assert BY_NAME[f"/{name}"].about in await seat.say(f"/{name} --help")
         assert max(map(len, (await seat.say("/help")).split("\n"))) <= 78
+        await seat.until("/spawn DESCRIPTION       Draft an agent")
 
 
 async def test_teams(shell, studio):

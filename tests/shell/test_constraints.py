@@ -3,7 +3,6 @@ import re
 import pytest
 
 from remit.agents.project import AgentProject
-from remit.core.data import shipped_text
 from remit.core.errors import RemitError
 from remit.shell.checking import problems_of
 from remit.shell.constraints import FILE, read_constraints
@@ -76,12 +75,6 @@ def test_each_constraint(tmp_path, rule, path, passing, breaking):
 )  # fmt: skip
 def test_remits_own_readers_come_first(tmp_path, path, text, expected):
     assert expected in problems(tmp_path, path, text)[0]
-
-
-def test_the_examples_that_the_model_is_given_pass(tmp_path):
-    examples = re.findall(r"```\n(.*?)```", shipped_text("remit.shell", "guide.md"), re.DOTALL)
-    paths = ("agents/scribe.symbi", "tools/word_count.clad.toml", POLICY)
-    assert [problems(tmp_path, *each) for each in zip(paths, examples, strict=True)] == [[], [], []]
 
 
 def test_the_file_reads_the_same_however_it_was_saved(tmp_path):

@@ -42,7 +42,7 @@ class Pane(ScrollView, can_focus=False):
         """Scroll as little as will show that line."""
         *above, own = (len(self._folded.get(each, ())) for each in self.lines[: number + 1])
         top = min(max(self.scroll_y, sum(above) + own - self.size.height), sum(above))
-        self.scroll_to(y=top if number > 1 else 0, animate=False)
+        self.scroll_to(y=top if number > 1 else 0, animate=False, force=True)
 
     def on_resize(self) -> None:
         if (width := self.scrollable_content_region.width) != self.columns:

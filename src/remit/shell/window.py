@@ -122,6 +122,11 @@ class Window(App[None], inherit_bindings=False):
         self.transcript.clear()
         self._pane.follows = True
 
+    def show_from(self, first: Line) -> None:
+        """Put the start of something long at the top of the screen, and not its end at the bottom."""
+        self._pane.show(lines := self.transcript.lines())
+        self._pane.bring_into_view(next(at for at, each in enumerate(lines) if each is first))
+
     async def review(self, review: Review) -> str | None:
         """Return the key that the person chose, or None if they left it."""
         return await self._ask(ReviewScreen(review))

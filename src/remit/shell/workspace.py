@@ -167,7 +167,7 @@ class Workspace:
             seconds = time.monotonic() - front[0].began
             parts.append((f"{_SPINNER[int(seconds * 8) % 10]} {front[0].title} {seconds:.0f}s, Esc stops", "cyan"))
         parts += [(f"{len(doing) - len(front)} in the background", "cyan")] * (len(doing) > len(front))
-        parts += [("PgDn for the latest", "yellow")] * is_scrolled
+        parts += [("PgDn for more", "yellow")] * is_scrolled
         parts += [(f"attached to {self.remote.title}", "magenta")] if self.remote else []
         parts += [(f"{len(self.overview.unsigned)} unsigned: /trust", "yellow")] * bool(self.overview.unsigned)
         parts += [

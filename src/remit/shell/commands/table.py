@@ -25,13 +25,14 @@ _KEYS = {
 
 async def describe(work: "Workspace", wanted: str) -> None:
     if not wanted:
+        work.say(first := hint("Plain text goes to the assistant, and @AGENT TEXT to an agent."), Line())
         for title, commands in GROUPS.items():
             rows: Rows = [[(f"  {each.name} {each.usage}".ljust(25), "cyan"), each.about] for each in commands]
             work.say(line((title, "bold")), *table(rows), Line())
         work.say(
             line(("Keys", "bold")), *table([(f"  {name}".ljust(25), "cyan"), does] for name, does in _KEYS.items())
         )
-        work.say(Line(), hint("Plain text goes to the assistant, and @AGENT TEXT to an agent. PgUp for more."))
+        work.window.show_from(first)
     elif command := BY_NAME.get(f"/{wanted.lower().removeprefix('/')}"):
         work.say(line((f"{command.name} {command.usage}", "cyan")), line(f"{command.about}."))
         words = command.words(work) if callable(command.words) else command.words
