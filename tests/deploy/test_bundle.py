@@ -11,7 +11,7 @@ from remit.core import limits
 from remit.core.calls import digest_of
 from remit.core.errors import RemitError, UsageError
 from remit.deploy import contents, own_code
-from remit.gate.changes import Issue
+from remit.gate.changes import Issue, Revoke
 
 SERVER = '[servers.notes]\ncommand = "python3"\nargs = ["servers/notes.py"]\nenv = { NOTES_TOKEN = "%s" }\n'
 NOTES = '[tool]\nname = "notes"\nversion = "1"\ndescription = "Notes"\n[mcp]\nserver = "notes"\ntool = "list"\n[output]\nformat = "json"\n'
@@ -167,8 +167,11 @@ def test_includes_stay_in_the_project_and_within_the_limits(shop, tmp_path, monk
 
 
 def test_it_says_what_stays_behind(shop):
-    shop.apply(Issue(profile_text("agent"), "agent", "symbi:assistant", str(shop.root)))
+    stock = profile_text("agent").replace("[provenance]\n", "[provenance]\ntrust_project = true\n")
+    [first] = shop.apply(Issue(stock, "agent", "symbi:assistant", str(shop.root)))
     assert shop.prepare().notes == []
+    shop.apply(Revoke(first.id))
+    assert "was revoked here" in shop.prepare().notes[0]
     shop.apply(Issue(profile_text("read-only"), "read-only", "symbi:assistant", str(shop.root)))
     (shop.user.state.policies / "mine.cedar").write_text(
         'forbid (principal, action == Action::"tool_call::shell", resource);'

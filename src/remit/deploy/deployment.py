@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from remit.authority.terms import parse_terms, profile_text
 from remit.core import limits
 from remit.core.errors import RemitError, UsageError
@@ -104,17 +106,18 @@ def _left_behind(home: Home, contents: Contents) -> Iterator[str]:
     """What is in this machine's state does not travel, so the agent may be allowed more there than here."""
     authority, project = upkeep.read_authority(home), find_project(str(contents.project.root))
     usual, own = parse_terms(profile_text("agent")), contents.project.texts.get(projects.from_project(projects.GRANT))
-    for each in contents.agents:
-        grant = authority.grant_for(each.principal, project)
-        if grant and grant.terms != own and authority.has_ever_covered(each.principal, project):
-            terms = parse_terms(grant.terms)
-            if own or any(
-                getattr(terms, key) != getattr(usual, key) for key in ("rules", "default", "budgets", "labels")
-            ):
-                yield f"The Grant {grant.id} of {each.name} stays here. To take it along, put it in .remit/grant.toml."
+    for each in (each for each in contents.agents if authority.has_ever_covered(each.principal, project)):
+        if (grant := authority.grant_for(each.principal, project)) is None:
+            yield f"The Grant of {each.name} was revoked here, and it gets a new one there."
+            continue
+        terms = parse_terms(grant.terms)
+        # A first run sets this by itself, there as here.
+        is_stock = replace(terms, provenance=replace(terms.provenance, trust_project=False)) == usual
+        if grant.terms != own and (own or not is_stock):
+            yield f"The Grant {grant.id} of {each.name} stays here. To take it along, put it in .remit/grant.toml."
     if home.policies.is_dir() and any(path.name != "baseline.cedar" for path in policy_files(home.policies)):
         yield f"Your policies in {home.policies} stay here. To take them along, copy them to .remit/policies/."
     if any(each.channels for each in contents.sources):
-        yield "Chat connections stay here. Make them again there, with --secret for each credential."
+        yield "Chat connections stay here. See docs/deploy.md for making them again there."
     if any(each.actions for own in contents.policies for each in own.permits("search_knowledge")):
         yield "The knowledge base stays here. See docs/deploy.md for making it again there."

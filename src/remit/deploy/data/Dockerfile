@@ -6,7 +6,8 @@ RUN python3 -m pip install --no-cache-dir --requirement requirements.txt${pinned
 COPY lib lib
 RUN python3 -m compileall -q lib \
     && echo /app/lib > "$$(python3 -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/remit.pth" \
-    && printf '#!/bin/sh\nexec python3 -I -m remit "$$@"\n' > /usr/local/bin/remit && chmod 755 /usr/local/bin/remit \
+    && printf '#!/bin/sh\ncd /state/project 2>/dev/null\nexec python3 -I -m remit "$$@"\n' > /usr/local/bin/remit \
+    && chmod 755 /usr/local/bin/remit \
     && useradd --non-unique --uid 1000 --create-home remit && install -d -o remit -m 700 /state
 COPY project project
 COPY bundle.json start Dockerfile .dockerignore .gcloudignore ./
