@@ -1,5 +1,7 @@
 import os
+import shutil
 import signal
+import sys
 from datetime import timedelta
 from pathlib import Path
 
@@ -8,6 +10,9 @@ from hypothesis import HealthCheck, settings
 
 from remit.core import times
 from tests.support.bench import Bench
+from tests.support.model_server import ModelServer
+from tests.support.postgres import Postgres, programs
+from tests.support.studio import Studio
 from tests.support.user import User
 
 settings.register_profile(
@@ -58,6 +63,35 @@ def user(tmp_path):
 def protected(user):
     user.remit("protect", "claude-code", "--yes")
     return user
+
+
+@pytest.fixture
+def model():
+    with ModelServer() as server:
+        yield server
+
+
+@pytest.fixture
+def contained():
+    if sys.platform == "linux" and not shutil.which("bwrap"):
+        pytest.skip("needs bubblewrap")
+
+
+@pytest.fixture
+def studio(user, model, contained, monkeypatch):
+    for provider in ("OPENROUTER", "OPENAI", "ANTHROPIC", "GEMINI", "GOOGLE"):
+        monkeypatch.delenv(f"{provider}_API_KEY", raising=False)
+        monkeypatch.delenv(f"{provider}_BASE_URL", raising=False)
+    monkeypatch.chdir(user.project)
+    return Studio(user, model)
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if not programs():
+        pytest.skip("needs PostgreSQL's server")
+    with Postgres() as server:
+        yield server
 
 
 @pytest.fixture(scope="session")

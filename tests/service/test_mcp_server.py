@@ -16,7 +16,6 @@ from mcp import Client, StdioServerParameters
 from remit.core import limits
 from remit.gate import upkeep
 from remit.service.mcp_server import AgentServer
-from tests.agents.conftest import contained, model, studio  # noqa: F401
 from tests.support.model_server import call
 
 TOKEN = "ghp_" + "a1B2" * 9

@@ -9,7 +9,6 @@ import pytest
 from remit.shell import review
 from remit.shell.review import ReviewScreen
 from remit.shell.window import Window
-from tests.agents.conftest import contained, model  # noqa: F401
 from tests.support.studio import Studio
 
 
@@ -98,12 +97,12 @@ def shell(user, monkeypatch):
 
 
 @pytest.fixture
-def studio(user, model, contained, shell):  # noqa: F811
+def studio(user, model, contained, shell):
     return Studio(user, model)
 
 
 @pytest.fixture
-def blank(user, model, contained, shell):  # noqa: F811
+def blank(user, model, contained, shell):
     """A folder with nothing but the address of a model."""
     (user.project / ".env").write_text(f"OPENAI_BASE_URL={model.url}/v1\n")
     return user.project

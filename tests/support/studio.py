@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 from dataclasses import replace
 
 import msgspec
@@ -14,9 +15,34 @@ from remit.gate import upkeep
 from remit.gate.admin import Admin
 from remit.gate.changes import TrustProject
 from remit.gate.gate import Gate
+from tests.support.model_server import Turn
 
 PERMIT_ALL = "permit (principal, action, resource);\n"
 BUILTINS = '[tools]\nbuiltin = ["read_file", "list_files", "search", "edit_file", "replace_in_file", "shell"]\n'
+HOLD_SOME = '@hold("It is guarded") forbid (principal, action == Action::"file.write", resource) when { context.target like "*held*" };\n'
+
+
+def script(*steps):
+    """Return a task that says what the model is to do. A step is an answer, or a list of names with arguments."""
+    return f"script {json.dumps(steps)}"
+
+
+def writing(path, content="x"):
+    return [["edit_file", {"path": path, "content": content}]]
+
+
+def appending(path, line="x"):
+    return [["shell", {"command": f"echo {line} >> {path}"}]]
+
+
+def obey(heard):
+    task = [each["content"] for each in heard.body["messages"] if each["role"] == "user"][-1]
+    if "script [" not in task:
+        return f"Heard: {task}"
+    steps = json.JSONDecoder().raw_decode(task.partition("script ")[2])[0]
+    turn = sum(bool(each.get("tool_calls")) for each in heard.body["messages"])
+    step = steps[turn] if turn < len(steps) else "Done."
+    return step if isinstance(step, str) else Turn(calls=list(map(tuple, step)))
 
 
 class Studio:
@@ -49,6 +75,11 @@ class Studio:
 
     def permit_all(self):
         self.write("policies/default.cedar", PERMIT_ALL)
+
+    def serve_scripts(self):
+        """Permit all but a write to a file with `held` in its name, and have the model obey each `script`."""
+        self.write("policies/default.cedar", PERMIT_ALL + HOLD_SOME)
+        self.model.plays(obey)
 
     def apply(self, change):
         with upkeep.first_use_lock(self.user.state), contextlib.closing(Gate(self.user.state)) as gate:

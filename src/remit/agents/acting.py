@@ -59,7 +59,12 @@ class Hands:
         results = self._run.journal.results if self._run.journal else {}
         with journal.at(position) as place, contextlib.suppress(journal.ParkedError):
             if place not in results:
-                results[place] = await self._one(asked)
+                try:
+                    results[place] = await self._one(asked)
+                except asyncio.CancelledError:
+                    if self._run.journal:
+                        self._run.journal.is_pausing = False
+                    raise
             return Told(asked, *results[place])
         return None
 

@@ -67,10 +67,12 @@ class _Unpermitted:
 
 def proposal_of(run: Run, actor: Actor, ready: Ready, *more: Judge) -> Proposal:
     policies = run.runtime.policies
-    judges = (
+    judges: tuple[Judge, ...] = (
         policies if policies.policies else _Unpermitted(),
         *(_Own(each.principal, each.rules) for each in actor.chain),
     )
+    if ready.is_ordered:
+        judges = (run.runtime.forbids,)
     context = {"agent": actor.name, "invocation_id": run.id, "data_label": str(run.sensitivity)}
     facts = {"turn": run.turns, "calls_made": len(run.calls), "delegation_depth": len(actor.delegates)}
     return Proposal(
@@ -147,6 +149,7 @@ async def carry_out(run: Run, actor: Actor, ready: Ready, drift: DriftJudge | No
     record = CallRecord(actor.name, receipt.tool or "", "uncertain", what(receipt), receipt=receipt.id)
     record.drift = drift.distance if drift else None
     run.calls.append(record)
+    began = time.monotonic()
     try:
         done = await ready.run(reserved)
     except (RemitError, OSError) as error:
@@ -159,6 +162,7 @@ async def carry_out(run: Run, actor: Actor, ready: Ready, drift: DriftJudge | No
         run.runtime.gate.observe(reserved.report("It waits for a person.", failed=True))
         run.calls.remove(record)
         raise
+    record.seconds = round(time.monotonic() - began, 4)
     return Outcome(record, _observe(run, actor, reserved, record, done), receipt, done)
 
 

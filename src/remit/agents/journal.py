@@ -46,7 +46,10 @@ class Wait(NamedTuple):
 
 
 class Journal(Struct, kw_only=True):
-    """Its tables are by place. `so_far` has the totals when the run was last parked."""
+    """Its tables are by place. `so_far` has the totals when the run was last parked.
+
+    If its owner sets `is_pausing` and cancels the run, the run parks, unless a call was cut short.
+    """
 
     format: Literal["remit-journal/1"] = "remit-journal/1"
     thoughts: dict[str, Thought] = {}
@@ -55,6 +58,7 @@ class Journal(Struct, kw_only=True):
     uncertain: set[str] = set()
     messages: int = 0
     so_far: RunResult | None = None
+    is_pausing: bool = False
 
 
 class ParkedError(Exception):

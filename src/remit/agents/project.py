@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
@@ -85,17 +85,23 @@ class AgentProject:
         self._sources: dict[str, Source] = {}
         self._added: dict[str, Source] = {}
 
-    def add(self, text: str, origin: str) -> list[Definition]:
-        """Take in agents that are in no file. It is for the caller to know that a person has authorised them."""
+    def add(self, text: str, origin: str, name: str | None = None) -> list[Definition]:
+        """Take in agents that are in no file. It is for the caller to know that a person has authorised them.
+
+        With a `name`, there is one, and that is what it is called.
+        """
         source = parse(text, origin)
         if not source.agents:
             raise RemitError(f"{origin} has no agent", "Add one, such as: agent helper { }")
+        if name and source.agents[1:]:
+            raise RemitError(f"{origin} has several agents", "Add each by itself.")
+        source = replace(source, agents=(replace(source.agents[0], name=name),)) if name else source
         for agent in source.agents:
-            if any(name.lower() == agent.name.lower() for name in self.definitions):
+            if any(other.lower() == agent.name.lower() for other in self.definitions):
                 raise RemitError(f"There is already an agent {agent.name}", "Choose another name.")
         self._added[origin] = source
-        for name in ("definitions", "memory_files"):
-            self.__dict__.pop(name, None)
+        for cached in ("definitions", "memory_files"):
+            self.__dict__.pop(cached, None)
         return [self.definitions[each.name] for each in source.agents]
 
     def sources(self) -> Iterator[tuple[str, Source | RemitError]]:
@@ -159,8 +165,9 @@ class AgentProject:
 
     def definition(self, wanted: str) -> Definition:
         """`wanted` is an agent's name, or a file's name or path. A file stands for its first agent."""
-        if self._added and (added := self.definitions.get(wanted)) and added.file in self._added:
-            return added
+        # The name comes first, or a file called after one agent could stand in another for it.
+        if named := self.definitions.get(wanted):
+            return named
         path = os.path.relpath(os.path.realpath(wanted), self.root)
         for file in (file for file in self.files if file == path or Path(file).stem.lower() == wanted.lower()):
             own = list(self._definitions_in(file))
@@ -168,9 +175,7 @@ class AgentProject:
                 raise RemitError(f"{file} has no agent", "Add one, such as: agent helper { }")
             return next((each for each in own if each.name.lower() == Path(file).stem.lower()), own[0])
         every = self.definitions
-        if found := every.get(wanted) or next(
-            (each for each in every.values() if each.name.lower() == wanted.lower()), None
-        ):
+        if found := next((each for each in every.values() if each.name.lower() == wanted.lower()), None):
             return found
         self.check_sources()
         if not every:

@@ -40,6 +40,7 @@ class CallRecord(Struct, omit_defaults=True):
     rule: str = ""
     receipt: int = 0
     drift: float | None = None
+    seconds: float = 0
 
 
 class RunResult(Struct, kw_only=True):

@@ -170,6 +170,9 @@ async def _carry_out(run: Run, actors: list[Actor], request: Request) -> RunResu
     except (RemitError, OSError) as error:
         result.termination, result.problem = Termination.ERROR, str(error).rstrip(".")
     except asyncio.CancelledError:
+        if run.journal and run.journal.is_pausing and run.converse is loop.converse and not request.work:
+            _park(run, first, result, time.monotonic() - began)
+            raise ParkedError from None
         result.termination, result.problem = Termination.CANCELLED, "It was stopped"
     _sum_up(run, result, time.monotonic() - began)
     with contextlib.suppress(RemitError):
@@ -197,9 +200,14 @@ def _hear(run: Run, actor: Actor, request: Request) -> None:
 def _park(run: Run, first: Actor, result: RunResult, seconds: float) -> None:
     if run.journal:
         _sum_up(run, result, seconds)
+        result.outsider = run.label_of(first).outsider
         run.journal.so_far, run.journal.uncertain, run.journal.messages = result, run.uncertain, run.messages
-        holds = ", ".join(sorted({str(each.hold) for each in run.journal.waits.values()}))
-        run.record(first, "run-parked", f"Parked, to wait for an answer to hold {holds}")
+        holds, run.journal.is_pausing = (
+            ", ".join(sorted({str(each.hold) for each in run.journal.waits.values()})),
+            False,
+        )
+        why = f"to wait for an answer to hold {holds}" if holds else "while its worker stops"
+        run.record(first, "run-parked", f"Parked, {why}")
 
 
 def _sum_up(run: Run, result: RunResult, seconds: float) -> None:

@@ -24,6 +24,8 @@ from remit.gate.admin import Admin
 from remit.gate.changes import Issue
 from remit.gate.gate import Gate
 from remit.gate.requests import Caller
+from remit.policy.cedar import Policies
+from remit.policy.sources import permit_all
 from remit.sandbox.running import cancelling
 from remit.sandbox.tier import Tier
 from remit.tools.dispatch import Parts
@@ -76,6 +78,11 @@ class Runtime:
     @cached_property
     def router(self) -> Router:
         return Router(self.settings.models, self.variables, self._model)
+
+    @cached_property
+    def forbids(self) -> Policies:
+        """A set that permits whatever the project does not forbid."""
+        return Policies([*(each for each in self.policies.policies if each.is_forbid), permit_all()])
 
     @property
     def trust(self) -> str | None:

@@ -101,9 +101,8 @@ def write_project(root: Path, files: dict[str, str], *, force: bool) -> Written:
     return written
 
 
-def write_agents_md(path: Path, definitions: Iterable[Definition]) -> None:
-    """Only the part between the two marks is remit's."""
-    lines = [_START, "## Agents", ""]
+def agents_md(definitions: Iterable[Definition]) -> str:
+    lines = ["## Agents", ""]
     for each in definitions:
         signature = ", ".join(f"{name}: {kind}" for name, kind in each.agent.parameters)
         lines += [f"### {each.name}", "", *filter(None, [_plain(each.meta("description"))]), ""]
@@ -112,12 +111,17 @@ def write_agents_md(path: Path, definitions: Iterable[Definition]) -> None:
         lines += [f"- Capabilities: {_plain(', '.join(each.agent.capabilities))}"] * bool(each.agent.capabilities) + [
             ""
         ]
+    return "\n".join(lines)
+
+
+def write_agents_md(path: Path, definitions: Iterable[Definition]) -> None:
+    """Only the part between the two marks is remit's."""
     text = read_text(path, limits.SETTINGS_BYTES, "utf-8") if path.exists() else "# AGENTS.md\n"
     ending = "\r\n" if "\r\n" in text else "\n"
     before, start, rest = text.partition(_START)
     if text.count(_START) > 1 or (text.count(_START), rest.count(_END)) != (text.count(_END),) * 2:
         raise RemitError(f"The marks in {path} are not one pair", f"Keep one {_START}, and one {_END} after it.")
-    part = ending.join([*lines, _END])
+    part = ending.join([_START, *agents_md(definitions).split("\n"), _END])
     text = before + part + rest.partition(_END)[2] if start else f"{text.rstrip()}{ending * 2}{part}{ending}"
     write_atomically(path.resolve(), text.encode(), path.stat().st_mode & 0o777 if path.exists() else 0o644)
 

@@ -9,8 +9,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from remit.agents.identity.settings import AgentPinSettings
+from remit.agents.unattended import Escalation, HttpSettings, MailSettings, Peer, UpSettings
 from remit.core import limits
-from remit.core.documents import Document
+from remit.core.documents import Document, check_ranges
 from remit.gate.projects import SETTINGS
 from remit.knowledge.settings import KnowledgeSettings
 from remit.tools.manifest import Reader
@@ -20,12 +21,6 @@ Builtin = Literal["read_file", "list_files", "search", "edit_file", "replace_in_
 Strategy = Literal["retry", "fallback", "cached", "model", "escalate", "dead-letter"]
 
 _REMEDY = "See docs/agents.md."
-
-
-def _check_ranges(table: Struct, **ranges: tuple[float, float]) -> None:
-    for name, (least, most) in ranges.items():
-        if (value := getattr(table, name)) is not None and not least <= value <= most:
-            raise ValueError(f"`{name}` is from {least:,} to {most:,}")
 
 
 class RunLimits(Struct, frozen=True):
@@ -40,10 +35,10 @@ class RunLimits(Struct, frozen=True):
     temperature: float | None = None
 
     def __post_init__(self) -> None:
-        _check_ranges(self, max_iterations=(1, 10_000), max_total_tokens=(1, 10**10), temperature=(0, 2))
-        _check_ranges(self, timeout_seconds=(0.001, 30 * 86_400), tool_timeout_seconds=(0.001, limits.TOOL_SECONDS))
-        _check_ranges(self, max_concurrent_tools=(1, limits.RUN_CALLS_IN_A_TURN), max_delegation_depth=(0, 16))
-        _check_ranges(self, context_token_budget=(500, 10**7), max_output_tokens=(1, 10**6))
+        check_ranges(self, max_iterations=(1, 10_000), max_total_tokens=(1, 10**10), temperature=(0, 2))
+        check_ranges(self, timeout_seconds=(0.001, 30 * 86_400), tool_timeout_seconds=(0.001, limits.TOOL_SECONDS))
+        check_ranges(self, max_concurrent_tools=(1, limits.RUN_CALLS_IN_A_TURN), max_delegation_depth=(0, 16))
+        check_ranges(self, context_token_budget=(500, 10**7), max_output_tokens=(1, 10**6))
 
 
 class ModelSettings(Struct, frozen=True):
@@ -60,7 +55,7 @@ class ModelSettings(Struct, frozen=True):
     output_price: float | None = None
 
     def __post_init__(self) -> None:
-        _check_ranges(self, max_retries=(0, 10), input_price=(0, math.inf), output_price=(0, math.inf))
+        check_ranges(self, max_retries=(0, 10), input_price=(0, math.inf), output_price=(0, math.inf))
         if self.api_key_env and not re.fullmatch(r"[A-Z_][A-Z0-9_]{0,63}", self.api_key_env):
             raise ValueError("`api_key_env` is the name of a variable, such as OPENAI_API_KEY, and never the key")
 
@@ -87,8 +82,8 @@ class Recovery(Struct, frozen=True):
     half_open_max_calls: int = 2
 
     def __post_init__(self) -> None:
-        _check_ranges(self, attempts=(1, 10), delay_seconds=(0, 60), recovery_timeout_seconds=(0, 86_400))
-        _check_ranges(self, failure_threshold=(1, 1000), half_open_max_calls=(1, 100))
+        check_ranges(self, attempts=(1, 10), delay_seconds=(0, 60), recovery_timeout_seconds=(0, 86_400))
+        check_ranges(self, failure_threshold=(1, 1000), half_open_max_calls=(1, 100))
         if (self.strategy == "fallback") != bool(self.fallback):
             raise ValueError('`strategy = "fallback"` and the key `fallback` go together')
 
@@ -99,7 +94,7 @@ class Drift(Struct, frozen=True):
     measure: bool = False
 
     def __post_init__(self) -> None:
-        _check_ranges(self, hold_above=(0, 2), deny_above=(0, 2))
+        check_ranges(self, hold_above=(0, 2), deny_above=(0, 2))
 
     @property
     def is_on(self) -> bool:
@@ -134,6 +129,8 @@ class PolicySettings(Struct, frozen=True):
 
 class SchemaPinSettings(Struct, frozen=True):
     mode: Literal["tofu", "strict", "disabled"] = "tofu"
+    # Those that a client of `remit mcp` may have a schema checked with.
+    keys: tuple[str, ...] = ()
 
 
 class Settings(Struct, frozen=True):
@@ -151,11 +148,14 @@ class Settings(Struct, frozen=True):
     sandbox: SandboxSettings = SandboxSettings()
     policy: PolicySettings = PolicySettings()
     schemapin: SchemaPinSettings = SchemaPinSettings()
+    up: UpSettings = UpSettings()
+    http: HttpSettings = HttpSettings()
+    escalation: Escalation = Escalation()
+    mail: MailSettings = MailSettings()
+    peers: dict[str, Peer] = {}
     # Symbiont's tables that have no bearing on a run.
     runtime: dict[str, Any] = {}
     storage: dict[str, Any] = {}
-    http: dict[str, Any] = {}
-    escalation: dict[str, Any] = {}
 
 
 def read_settings(texts: Mapping[str, str]) -> tuple[Settings, list[str]]:

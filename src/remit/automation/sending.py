@@ -1,6 +1,8 @@
 """One request to someone else's server. Its errors say whether it may have had its effect."""
 
+import asyncio
 import email.utils
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 import httpx2
@@ -10,6 +12,7 @@ from remit.core.errors import CutShortError, RemitError
 
 # With these a server says that it did not act.
 _NOT_NOW = (408, 429, 503)
+_LONGEST_WAIT = 60
 _BEFORE_SENDING = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout)
 
 
@@ -52,6 +55,19 @@ async def send(
         raise NotNowError(f"{who} answered {response.status_code}", _asked_wait(response.headers))
     headers = [pair for pair in response.headers.multi_items() if pair[0] not in ("content-encoding", "content-length")]
     return httpx2.Response(response.status_code, headers=headers, content=bytes(body))
+
+
+async def patiently(sending: Callable[[], Awaitable[None]], tries: int = 4) -> None:
+    """Try again only while it is certain that nothing has happened."""
+    for tried in range(1, tries + 1):
+        try:
+            return await sending()
+        except NotNowError as error:
+            wait = 2 ** (tried - 2) if error.wait is None else error.wait
+            if tried == tries or wait > _LONGEST_WAIT:
+                raise
+        await asyncio.sleep(wait)
+    return None
 
 
 def _asked_wait(headers: httpx2.Headers) -> float | None:

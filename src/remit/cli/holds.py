@@ -1,7 +1,7 @@
 """Reads held calls, and shows them."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from remit.cli import records, terminal
@@ -43,16 +43,20 @@ def show(hold: Hold, receipt: Receipt, request: Request) -> None:
     state = (hold.state, _STYLES.get(hold.state, "dim"))
     say((f"Hold {hold.id}: {hold.tool}  ", "bold"), state, f", {left} left" if left else "")
     terminal.table([[("agent", "dim"), f"{hold.agent}, session {hold.session}"], [("folder", "dim"), request.cwd]])
+    show_call(request.arguments, (why(each, effects_shown=len(each.effects)) for each in receipt.refusals), hold.digest)
+
+
+def show_call(arguments: Mapping[str, Any], reasons: Iterable[str], digest: str) -> None:
     say()
-    for name, value in request.arguments.items():
+    for name, value in arguments.items():
         is_text = isinstance(value, str)
         terminal.quote(name if name.isidentifier() else json.dumps(name), "cyan", "")
         for line in (value if is_text else json.dumps(value, indent=2, ensure_ascii=False)).split("\n"):
             terminal.quote(line, "", "  │ ")
     say()
-    for refusal in receipt.refusals:
-        say(("Why: ", "bold"), why(refusal, effects_shown=len(refusal.effects)))
-    say(("Digest: ", "bold"), hold.digest)
+    for reason in reasons:
+        say(("Why: ", "bold"), reason)
+    say(("Digest: ", "bold"), digest)
 
 
 def _time_left(hold: Hold) -> str:

@@ -52,6 +52,13 @@ _COMMANDS = {
         ("agentpin", "agentpin:app", "Issue and verify agents' identities."),
         ("agents-md", "init:agents_md", "Describe this project's agents in AGENTS.md."),
     ],
+    "Serve": [
+        ("up", "up:up", "Serve this project's agents: API, webhooks, schedules and chat."),
+        ("cron", "cron:app", "Add, pause and follow schedules."),
+        ("jobs", "jobs:app", "Follow jobs, and answer their holds, on every worker."),
+        ("chat", "chat:app", "Connect Slack, Teams or Mattermost."),
+        ("keys", "keys:app", "Make and revoke API keys."),
+    ],
     "Authorise": [
         ("grant", "grant:app", "List, show, issue, edit, suggest and revoke Grants."),
         ("intent", "intent:app", "Narrow a session to one task."),

@@ -16,7 +16,7 @@ _SECONDS = 5
 
 def running_ports(home: Home) -> Iterator[int]:
     ports = (int(each.name) for each in home.consoles.glob("*") if each.name.isdecimal())
-    return filter(home.is_console_port, sorted(ports))
+    return filter(home.is_own_port, sorted(ports))
 
 
 def answer(sign_in: SignIn, connection: Connection, words: list[str], body: bytes) -> None:

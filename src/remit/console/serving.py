@@ -3,14 +3,11 @@
 import asyncio
 import contextlib
 import errno
-import fcntl
 import gc
-import os
-import shutil
 import signal
 import socket
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -22,6 +19,7 @@ from remit.console.app import build
 from remit.console.desk import Desk
 from remit.core.errors import RemitError
 from remit.core.files import stamp
+from remit.service import ports
 from remit.service.framing import Listener
 
 USUAL_PORT = 8740
@@ -34,7 +32,11 @@ def serve(desk: Desk, port: int | None, announce: Callable[[int, str], None]) ->
     # uvicorn raises the signal again once it has stopped, and what is open must still be cleaned up.
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: sys.exit(0))
-    with contextlib.closing(desk), _listening(port) as listener, _registered(desk, listener.getsockname()[1]) as folder:
+    with (
+        contextlib.closing(desk),
+        _listening(port) as listener,
+        ports.registered(desk.home.consoles, listener) as folder,
+    ):
         desk.look_again()
         with contextlib.suppress(RemitError), desk.index():
             pass
@@ -75,25 +77,8 @@ async def _run(
 
 def _listening(port: int | None) -> socket.socket:
     try:
-        listener = socket.create_server(("127.0.0.1", USUAL_PORT if port is None else port))
-    except OSError as error:
-        if port is None and error.errno == errno.EADDRINUSE:
+        return ports.listen("127.0.0.1", USUAL_PORT if port is None else port, "Choose another.")
+    except ports.PortError as error:
+        if port is None and error.number == errno.EADDRINUSE:
             return _listening(0)
-        raise RemitError(f"Port {port} cannot be used: {os.strerror(error.errno or 0)}", "Choose another.") from None
-    # A page's headers and body are two writes, and the second would otherwise wait 40 ms for the first's receipt.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
-
-
-@contextlib.contextmanager
-def _registered(desk: Desk, port: int) -> Iterator[Path]:
-    """While its lock is held, the gate treats this port as remit's own."""
-    folder = desk.home.consoles / str(port)
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    try:
-        with (folder / "lock").open("w") as lock:
-            print(os.getpid(), file=lock, flush=True)
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            yield folder
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
+        raise

@@ -15,6 +15,12 @@ T = TypeVar("T")
 _Path = tuple[str | int, ...]
 
 
+def check_ranges(table: msgspec.Struct, **ranges: tuple[float, float]) -> None:
+    for name, (least, most) in ranges.items():
+        if (value := getattr(table, name)) is not None and not least <= value <= most:
+            raise ValueError(f"`{name}` is from {least:,} to {most:,}")
+
+
 class Document:
     """`source` names the file, and `remedy` is for mistakes that have no better one."""
 

@@ -34,9 +34,14 @@ class Home:
         self.improvements = root / "improvements"
         self.knowledge = root / "knowledge"
         self.agentpin_key = root / "keys" / "agentpin"
+        # A folder for each project that `remit up` has served, with its jobs and schedules.
+        self.served = root / "up"
+        self.jobs_key = root / "keys" / "jobs"
         self.backups = root / "backups"
         # A folder for each running console, named by its port.
         self.consoles = root / "console"
+        # The same for the ports of `remit up`.
+        self.ports = root / "ports"
         self.hook = root / "hook"
         self.hosts = root / "hosts"
         self.runs = root / "sandbox" / "runs"
@@ -78,8 +83,9 @@ class Home:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield
 
-    def is_console_port(self, port: int | None) -> bool:
-        return port is not None and lock_holder(self.consoles / str(port) / "lock") is not None
+    def is_own_port(self, port: int | None) -> bool:
+        folders = () if port is None else (self.consoles, self.ports)
+        return any(lock_holder(each / str(port) / "lock") is not None for each in folders)
 
     def new_aside(self) -> Path:
         """Name a folder for what is moved away and not deleted."""

@@ -43,7 +43,7 @@ def scene_of(
         environment=caller.environment,
         remit_paths=remit_paths,
         remit_pid=os.getpid(),
-        is_remits_port=home.is_console_port,
+        is_remits_port=home.is_own_port,
         downloads=session.downloads if session else (),
         new_remotes=session.new_remotes if session else (),
         typed=session.typed if session else {},

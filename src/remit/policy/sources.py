@@ -78,6 +78,10 @@ def read_policies(path: Path) -> list[Policy]:
     return policies
 
 
+def permit_all() -> Policy:
+    return Policy("ordered", Path(), 0, _parse("permit (principal, action, resource);")["staticPolicies"]["policy0"])
+
+
 def retype(node: Any, types: dict[str, str], entities: dict[tuple[str, str], tuple[str, str]]) -> Any:
     """Return a policy's tree with some entity types, and some whole entities, replaced."""
     if isinstance(node, list):

@@ -18,12 +18,14 @@ _LINE_START = re.compile(r"(?:\r\n?|\n)([ \t]*)(?=([\r\n])?)")
 _MARGIN = re.compile(r"[ \t]*")
 
 
-def compile_rules(source: Source, agent: Agent) -> InlineRules:
+def compile_rules(source: Source, agent: Agent | None) -> InlineRules:
     """Return the top-level blocks and the agent's, or raise `SourceError` at the first that cannot be enforced."""
     blocks, problems = _compile(source, agent, RuleCompiler(source.document))
     if problems:
         raise problems[0]
-    return InlineRules(blocks, {"agent": agent.name, "file": source.name, "digest": digest_of(source.text)})
+    return InlineRules(
+        blocks, {"agent": agent.name if agent else "", "file": source.name, "digest": digest_of(source.text)}
+    )
 
 
 def rule_problems(source: Source, agent: Agent) -> list[SourceError]:

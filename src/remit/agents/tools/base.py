@@ -31,7 +31,10 @@ class Done:
 
 @dataclass(frozen=True, slots=True)
 class Ready:
-    """A frozen call, and how to run it. `sensitivity` is that of what it would read."""
+    """A frozen call, and how to run it. `sensitivity` is that of what it would read.
+
+    One that `is_ordered` was chosen by a person and not by a model, so it needs no permit. Any `forbid` still holds.
+    """
 
     call: Call
     contract: Contract
@@ -39,6 +42,7 @@ class Ready:
     resolved: Mapping[str, Any] = field(default_factory=dict)
     action: str | None = None
     sensitivity: Sensitivity = Sensitivity.PUBLIC
+    is_ordered: bool = False
 
 
 @dataclass(frozen=True, slots=True)

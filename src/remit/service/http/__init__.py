@@ -1,0 +1,1 @@
+"""The HTTP side of `remit up`: the runtime API, and HTTP input."""
