@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint bench bench-agents bench-knowledge bench-console bench-mcp bench-sandbox bench-shell bench-skills mcp-servers axe dojo controls lock
+.PHONY: setup demo test lint bench bench-up bench-agents bench-knowledge bench-console bench-mcp bench-sandbox bench-shell bench-skills mcp-servers symbiont-sdk axe dojo controls lock
 
 setup: .venv/.ready
 
@@ -40,6 +40,10 @@ bench-skills: setup
 	.cache/peers/skills/bin/pip install --quiet cisco-ai-skill-scanner==2.3.2
 	$(BIN)/python benchmarks/skills.py --peer .cache/peers/skills/bin/skill-scanner $(SKILLS)
 
+# Needs PostgreSQL's server.
+bench-up: setup
+	$(BIN)/python -m benchmarks.up
+
 bench-agents: setup
 	$(BIN)/python benchmarks/agents.py
 
@@ -65,6 +69,14 @@ mcp-servers: .cache/mcp/.ready
 	.cache/mcp/python/bin/pip install --quiet mcp-server-git==2026.10.19 mcp-server-fetch==2026.10.24
 	$(PYTHON) -m venv .cache/mcp/schemapin
 	.cache/mcp/schemapin/bin/pip install --quiet schemapin==1.3.0
+	@touch $@
+
+# It asks for more than remit's environment should hold.
+symbiont-sdk: .cache/symbiont/.ready
+
+.cache/symbiont/.ready:
+	$(PYTHON) -m venv .cache/symbiont
+	.cache/symbiont/bin/pip install --quiet symbiont-sdk==1.16.0
 	@touch $@
 
 # The console's accessibility checker. Needs npm.
