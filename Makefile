@@ -42,7 +42,7 @@ bench-skills: setup
 
 # Needs PostgreSQL's server.
 bench-up: setup
-	$(BIN)/python -m benchmarks.up
+	$(BIN)/python benchmarks/up.py
 
 bench-agents: setup
 	$(BIN)/python benchmarks/agents.py

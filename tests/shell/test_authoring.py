@@ -3,12 +3,10 @@ import re
 import pytest
 
 from remit.agents.project import AgentProject
-from remit.authority.terms import profile_text
 from remit.core import limits
 from remit.core.data import shipped_text
 from remit.core.errors import RemitError
 from remit.gate import upkeep
-from remit.gate.changes import Issue
 from remit.shell import saving
 from remit.shell.checking import problems_of
 from remit.shell.constraints import Constraints
@@ -90,7 +88,7 @@ async def test_its_tools_follow_the_policies_of_the_shell_surface(shell, studio)
     assert [each.startswith("remit refused") for each in studio.model.results] == [False, True, False, True]
 
 
-@pytest.mark.parametrize("other", ["edited", "deleted", "program", "grant"])
+@pytest.mark.parametrize("other", ["edited", "deleted", "program"])
 def test_saving_never_signs_what_was_not_shown(studio, other):
     studio.write("policies/guard.cedar", 'forbid (principal, action == Action::"tool_call::shell", resource);')
     edit = Edit(PATH, None, AGENT)
@@ -98,12 +96,9 @@ def test_saving_never_signs_what_was_not_shown(studio, other):
         studio.write(expected := "policies/guard.cedar", POLICY, is_trusted=False)
     elif other == "deleted":
         (studio.root / (expected := "policies/guard.cedar")).unlink()
-    elif other == "program":
+    else:
         studio.write(expected := "greet.sh", "echo unread", is_trusted=False)
         edit = Edit("tools/greet.clad.toml", None, TOOL.replace("echo", "./greet.sh"))
-    else:
-        studio.write(expected := ".remit/grant.toml", profile_text("coding"))
-        studio.apply(Issue(profile_text("read-only"), "read-only", project=str(studio.root)))
     before = len(upkeep.read_authority(studio.user.state).records)
     assert saving.save(studio.user.state, studio.root, [edit]) == [expected]
     assert studio.read(edit.path) == edit.after

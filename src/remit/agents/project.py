@@ -121,8 +121,9 @@ class AgentProject:
 
     def untrusted(self, authority: Authority) -> list[str]:
         names = [projects.from_project(each) for each in projects.untrusted(authority, str(self.root), self.signed)]
+        is_served = self.files or any(name in self.texts for name in projects.SETTINGS)
         is_as_read = projects.model_addresses(self.variables) == self.texts.get(projects.VARIABLES, "")
-        return names if is_as_read or not self.files else [*names, projects.VARIABLES]
+        return names if is_as_read or not is_served else [*names, projects.VARIABLES]
 
     def require_trust(self, authority: Authority) -> str:
         """Return the id of the Trust that covers everything as it was read."""

@@ -123,8 +123,9 @@ class Messenger:
         self._sent += 1
         agent, _, name = arguments["to"].partition("@")
         call, peer = freeze(TOOL, arguments), self._roster.settings.peers.get(name)
-        # The recipients are those that a person signed, so nobody else need vouch for the choice.
-        contract = Contract(effects=(Kind.MESSAGE,), result="own", fixed={peer.url: "post"} if peer else {})
+        # To an agent that runs here, it is like a delegation: nothing leaves, and its labels go with it.
+        effects = (Kind.MESSAGE,) if peer or self._roster.find(agent).is_elsewhere else ()
+        contract = Contract(effects=effects, result="own", fixed={peer.url: "post"} if peer else {})
 
         async def dispatch(reserved: Reserved) -> Done:
             label = Sensitivity(reserved.spend(call).context["data_label"])

@@ -45,8 +45,6 @@ class Queue:
         settings: Any = {"name": _APPLICATION, "application_version": _VERSION, "executor_id": worker}
         settings |= {"system_database_url": self._url, "system_database_engine": self._store.engine}
         settings |= {"serializer": _serializer(), "log_level": "ERROR", "use_listen_notify": False}
-        # Nothing here uses DBOS's notifications or schedules.
-        settings |= {"notification_listener_polling_interval_sec": 60.0, "scheduler_polling_interval_sec": 3600.0}
         DBOS(config=settings)
 
         @DBOS.workflow(name=_WORKFLOW)

@@ -178,7 +178,9 @@ class Admin:
         names = ", ".join(map(projects.from_project, digests)) or "no files"
         records = [self._add(trust, _event("trust", f"Trusted {names} in {change.project}"))]
         grant = self._gate.authority.current().grant_of_scope(None, change.project)
-        if (terms := change.files.get(projects.GRANT)) and not (grant and grant.terms == terms):
+        # One that has not changed was not shown, and must not undo a Grant that has been issued since.
+        is_new = not earlier or earlier.files.get(projects.GRANT) != digests.get(projects.GRANT)
+        if is_new and (terms := change.files.get(projects.GRANT)) and not (grant and grant.terms == terms):
             records.append(self._issue(Issue(terms, projects.GRANT, project=change.project), now))
         return records
 

@@ -122,13 +122,16 @@ def _agent_files(project: Path) -> dict[str, str]:
         return signed_form(read_bytes(project / name, limits.TOOL_PROGRAM_BYTES))
 
     files = {name: read(name) for name in (str(path.relative_to(project)) for path in paths if path.is_file())}
-    if has_agents and (addresses := model_addresses(read_variables(project))):
+    # Agents can also be added through the API, to a project that has only settings.
+    if (has_agents or any(name in files for name in SETTINGS)) and (
+        addresses := model_addresses(read_variables(project))
+    ):
         files[VARIABLES] = addresses
     words = []
     for name in (name for name in files if name == SERVERS or name.lower().endswith(MANIFEST)):
         with suppress(RemitError):
             words += named_files(files[name])
-    return files | {path: read(path) for word in words if (path := path_in(project, word))}
+    return files | {path: read(path) for word in words if (path := path_in(project, word)) and path != VARIABLES}
 
 
 def trust_of(authority: Authority, project: str) -> Trust | None:

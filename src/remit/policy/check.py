@@ -14,7 +14,7 @@ from remit.core.effects import Kind
 from remit.core.errors import RemitError
 from remit.policy.sources import Policy, policy_files, read_policies, retype
 
-_AGENT_ACTION = re.compile(r"(?:tool_call|delegate)::.+|respond|terminate")
+_AGENT_ACTION = re.compile(r"(?:tool_call|delegate|deliver)::.+|respond|terminate")
 _ARGUMENT = re.compile(r"attribute `(?:tool_input|invocation\.(?:arguments|contract|resolved))\.")
 
 

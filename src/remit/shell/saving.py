@@ -72,18 +72,11 @@ def save(home: Home, root: Path, edits: Sequence[Edit]) -> list[str]:
             file.parent.mkdir(parents=True, exist_ok=True)
             write_atomically(file, after.encode(), 0o644 if before is None else file.stat().st_mode & 0o777)
     files, shown = projects.own_files(str(root)), {projects.BESIDE + each.path: each.after for each in edits}
-    changed = unsigned(authority(home), root, files)
+    changed = projects.untrusted(authority(home), str(root), files)
     if others := [name for name in changed if name not in shown or shown[name] != files.get(name)]:
         return list(map(projects.from_project, others))
     sign(home, root, files)
     return []
-
-
-def unsigned(known: Authority, root: Path, files: Mapping[str, str]) -> list[str]:
-    """Signing issues a project's grant.toml again if another Grant has taken its place, so that counts as a change."""
-    changed, grant = projects.untrusted(known, str(root), dict(files)), known.grant_of_scope(None, str(root))
-    is_issued_again = files.get(projects.GRANT) and not (grant and grant.terms == files[projects.GRANT])
-    return list(dict.fromkeys(changed + [projects.GRANT] * bool(changed and is_issued_again)))
 
 
 def authority(home: Home) -> Authority:

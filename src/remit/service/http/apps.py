@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from fastapi import APIRouter, FastAPI
-from fastapi.responses import PlainTextResponse
+from fastapi import APIRouter, FastAPI, Response
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -64,11 +63,11 @@ def _new_app(door: Door, openapi: str | None) -> FastAPI:
     return app
 
 
-_descriptions = APIRouter(tags=["agents"], default_response_class=PlainTextResponse)
+_descriptions = APIRouter(tags=["agents"], responses={200: {"content": {"text/markdown": {}}}})
 
 
 @_descriptions.get("/agents.md")
 @_descriptions.get("/.well-known/agents.md")
-async def describe(caller: Reader) -> str:
+async def describe(caller: Reader) -> Response:
     own = caller.node.roster.project.definitions.values()
-    return agents_md([each for each in own if caller.key.covers(each.name)])
+    return Response(agents_md(each for each in own if caller.key.covers(each.name)), media_type="text/markdown")

@@ -74,7 +74,7 @@ async def init(work: "Workspace", rest: str) -> None:
 
 async def trust(work: "Workspace", _: str) -> None:
     files = checked_files(str(work.root))
-    if not (changed := saving.unsigned(saving.authority(work.home), work.root, files)):
+    if not (changed := projects.untrusted(saving.authority(work.home), str(work.root), files)):
         work.say(line("Nothing has changed since it was trusted." if files else "There is nothing to trust here yet."))
         return
     # A Trust keeps digests only, so there is no earlier text to compare with.
