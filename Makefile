@@ -98,4 +98,4 @@ controls: setup
 
 lock: setup
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
-		--group dev --extra up --extra shell --output-file requirements-dev.txt pyproject.toml
+		--group dev --extra up --extra fleet --extra shell --output-file requirements-dev.txt pyproject.toml

@@ -37,6 +37,7 @@ _COMMANDS = {
     "Contain": [
         ("contain", "contain:contain", "Run a whole agent inside a sandbox."),
         ("sandbox", "sandbox:app", "Run one command inside a sandbox."),
+        ("openshell", "openshell:app", "Compile a Grant for NVIDIA OpenShell, apply it, and roll it back."),
         ("tools", "tools:app", "Write, check and run tools that a manifest describes."),
     ],
     "Build": [
@@ -57,6 +58,7 @@ _COMMANDS = {
         ("cron", "cron:app", "Add, pause and follow schedules."),
         ("jobs", "jobs:app", "Follow jobs, and answer their holds, on every worker."),
         ("chat", "chat:app", "Connect Slack, Teams or Mattermost."),
+        ("fleet", "fleet:app", "Join a team's fleet, or serve one."),
         ("keys", "keys:app", "Make and revoke API keys."),
     ],
     "Authorise": [

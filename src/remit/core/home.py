@@ -46,6 +46,7 @@ class Home:
         self.hosts = root / "hosts"
         self.runs = root / "sandbox" / "runs"
         self.contained_hosts = root / "sandbox" / "hosts"
+        self.openshell = root / "sandbox" / "openshell"
         self.inventory = root / "inventory.json"
         self.mcp = root / "mcp"
         self.secrets = root / "secrets" / "store"

@@ -17,6 +17,10 @@ class Domain(Enum):
     MEMORY = b"remit-memory/1\n"
     MESSAGE = b"remit-message/1\n"
     AUTHORITY = b"remit-authority/1\n"
+    DEVICE = b"remit-device/1\n"
+    DEVICE_KEY = b"remit-device-key/1\n"
+    FLEET = b"remit-fleet/1\n"
+    BUNDLE = b"remit-bundle/1\n"
 
 
 class Signer:

@@ -1,0 +1,1 @@
+"""A team's control plane, and the devices that join it."""

@@ -1,0 +1,1 @@
+"""The control plane. It needs the extra `fleet`."""

@@ -1,0 +1,1 @@
+"""A device's side of the fleet. It needs only the base install."""
