@@ -16,12 +16,12 @@ SIGN_IN = "/sign-in"
 KEY_HEADER = "X-Remit-Key"
 
 # Any port will do, since an SSH forward may use another at its near end.
-_LOOPBACK = re.compile(r"(?:127\.0\.0\.1|localhost|\[::1\])(?::([0-9]{1,5}))?", re.IGNORECASE)
+LOOPBACK = re.compile(r"(?:127\.0\.0\.1|localhost|\[::1\])(?::([0-9]{1,5}))?", re.IGNORECASE)
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
     "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
-_HEADERS = {
+HEADERS = {
     "Content-Security-Policy": _POLICY,
     "Cross-Origin-Opener-Policy": "same-origin",
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -50,12 +50,12 @@ class Door:
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
-                for name, value in _HEADERS.items():
+                for name, value in HEADERS.items():
                     headers.setdefault(name, value)
             await send(message)
 
         request = Request(scope)
-        answer = _refuse_strangers(request) or _refuse_large(request) or self._refuse_signed_out(request)
+        answer = _refuse_strangers(request) or refuse_large(request) or self._refuse_signed_out(request)
         await (answer or self._app)(scope, receive, send_with_headers)
 
     def _refuse_signed_out(self, request: Request) -> Response | None:
@@ -76,7 +76,7 @@ class Door:
 
 def _refuse_strangers(request: Request) -> Response | None:
     hosts, origin = request.headers.getlist("host"), request.headers.get("origin")
-    if len(hosts) != 1 or not (found := _LOOPBACK.fullmatch(hosts[0])) or int(found[1] or 0) > 65_535:
+    if len(hosts) != 1 or not (found := LOOPBACK.fullmatch(hosts[0])) or int(found[1] or 0) > 65_535:
         return PlainTextResponse("The console answers only at 127.0.0.1 or localhost.\n", HTTPStatus.FORBIDDEN)
     is_own = origin.lower() == f"http://{hosts[0].lower()}" if origin else request.method == "GET"
     # Another page may link here. It may not load anything from here, even from another port of this machine.
@@ -88,7 +88,7 @@ def _refuse_strangers(request: Request) -> Response | None:
     return None
 
 
-def _refuse_large(request: Request) -> Response | None:
+def refuse_large(request: Request) -> Response | None:
     length = request.headers.get("content-length", "0")
     if "transfer-encoding" in request.headers:
         return refusal(HTTPStatus.LENGTH_REQUIRED, "The request does not say how long it is")

@@ -1,7 +1,6 @@
 import { post, sending } from "./forms.js";
 import { showTimes } from "./times.js";
 import "./keys.js";
-import "./live.js";
 
 function confirmed(question, label) {
   const dialog = document.getElementById("confirm");

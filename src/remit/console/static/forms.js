@@ -1,15 +1,17 @@
 // Every change is sent from here, with the session's key in a header. Other ports of this host cannot read that key.
 
 const KEY = "remit-key";
+// The fleet's pages carry their key, and their own words for a server that is away.
+const meta = (name) => document.querySelector(`meta[name="${name}"]`)?.content;
 
 export const keepKey = (key) => localStorage.setItem(KEY, key);
 
 export async function post(url, body) {
   let response;
   try {
-    response = await fetch(url, { method: "POST", body, headers: { "X-Remit-Key": localStorage.getItem(KEY) ?? "" } });
+    response = await fetch(url, { method: "POST", body, headers: { "X-Remit-Key": meta(KEY) ?? localStorage.getItem(KEY) ?? "" } });
   } catch {
-    throw new Error("The console does not answer. Run `remit console` again.");
+    throw new Error(meta("remit-away") ?? "The console does not answer. Run `remit console` again.");
   }
   const isJson = response.headers.get("Content-Type")?.includes("json");
   const answer = isJson ? await response.json() : { html: await response.text() };
