@@ -41,11 +41,15 @@ class Known(NamedTuple):
     origins: dict[str, str]
 
     def contract_for(self, tool: str) -> Contract | None:
-        if tool in self.contracts or not tool.startswith("mcp__"):
-            return self.contracts.get(tool)
-        # Some hosts write the hyphens in the name of an MCP server or tool as underscores.
-        alike = (name for name in reversed(self.contracts) if name.replace("-", "_") == tool.replace("-", "_"))
-        return self.contracts.get(next(alike, ""))
+        return contract_in(self.contracts, tool)
+
+
+def contract_in(contracts: dict[str, Contract], tool: str) -> Contract | None:
+    if tool in contracts or not tool.startswith("mcp__"):
+        return contracts.get(tool)
+    # Some hosts write the hyphens in the name of an MCP server or tool as underscores.
+    alike = (name for name in reversed(contracts) if name.replace("-", "_") == tool.replace("-", "_"))
+    return contracts.get(next(alike, ""))
 
 
 def own_files(project: str) -> dict[str, str]:

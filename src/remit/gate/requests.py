@@ -65,6 +65,8 @@ class Proposal:
     context: Mapping[str, Any] = field(default_factory=dict)
     delegates: tuple[str, ...] = ()
     skill: Announcement | None = None
+    # The entry point's own contracts, if `contracts` has one from this machine's settings in their place.
+    shipped: Mapping[str, Contract] | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -41,9 +41,13 @@ def check_folder(folder: Path) -> tuple[int, list[Problem]]:
     if not problems and all(policy.is_forbid for policy in policies):
         advice = "Add `permit (principal, action, resource);` to leave other calls to the Grant."
         problems.append(Problem("warning" if policies else "error", f"{folder} permits nothing. {advice}"))
-    for policy in policies:
-        problems += [Problem(severity, f"{policy.path}:{policy.line}: {text}") for severity, text in _check(policy)]
-    return len(policies), problems
+    return len(policies), problems + check_policies(policies)
+
+
+def check_policies(policies: list[Policy]) -> list[Problem]:
+    return [
+        Problem(severity, f"{each.path}:{each.line}: {text}") for each in policies for severity, text in _check(each)
+    ]
 
 
 def _check(policy: Policy) -> list[tuple[Literal["error", "warning"], str]]:

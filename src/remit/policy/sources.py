@@ -62,8 +62,13 @@ def policy_files(folder: Path) -> list[Path]:
 
 
 def read_policies(path: Path) -> list[Policy]:
+    return parse_policies(read_text(path, limits.POLICY_BYTES), path)
+
+
+def parse_policies(text: str, path: Path) -> list[Policy]:
+    """`path` only names the text."""
     policies: list[Policy] = []
-    for where, source in _sources(path):
+    for where, source in _sources(text, path):
         lines, ends = _outline(source, where)
         try:
             parsed = _parse(source)
@@ -128,8 +133,7 @@ def _balanced(node: dict[str, Any]) -> dict[str, Any]:
     return grouped(operands(node))
 
 
-def _sources(path: Path) -> Iterator[tuple[str, str]]:
-    text = read_text(path, limits.POLICY_BYTES)
+def _sources(text: str, path: Path) -> Iterator[tuple[str, str]]:
     if not text.lstrip().startswith("["):
         yield str(path), text
         return
