@@ -115,6 +115,7 @@ class SandboxSettings(Struct, frozen=True):
     docker: dict[str, Any] = {}
     gvisor: dict[str, Any] = {}
     firecracker: dict[str, Any] = {}
+    openshell: dict[str, Any] = {}
 
 
 class PolicySettings(Struct, frozen=True):

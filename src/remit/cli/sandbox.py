@@ -54,7 +54,8 @@ class Options:
     Parameters
     ----------
     tier
-        bubblewrap, seatbelt, docker, podman, gvisor or firecracker. The default is bubblewrap, or seatbelt on macOS.
+        bubblewrap, seatbelt, docker, podman, gvisor, firecracker or openshell. The default is bubblewrap, or seatbelt
+        on macOS.
     option
         NAME=VALUE for the tier, such as image=python:3.13.
     allow
@@ -168,7 +169,7 @@ def launch(agent: str, tool: str, argv: Sequence[str], options: Options, extras:
     site = Site(records.project_of(), os.getcwd(), user, own_paths(home), os.environ, tier.uses_this_system)
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda number, _: sys.exit(128 + number))
-    with contextlib.closing(Gate(home)) as gate:
+    with contextlib.closing(Gate(home)) as gate, _remarks_of(tier):
         gated = Gated(gate, agent, site)
         with gated.call(tool, argv, tier.name) as outcomes:
             plan = granted_plan(gated.terms, site, extras)
@@ -182,6 +183,15 @@ def launch(agent: str, tool: str, argv: Sequence[str], options: Options, extras:
                 outcomes.append(contained.run_attached(home, tier, plan, argv, sinks))
     _explain(outcomes[0], plan, site, list(gated.refused))
     return outcomes[0].status
+
+
+@contextlib.contextmanager
+def _remarks_of(tier: Tier) -> Iterator[None]:
+    try:
+        yield
+    finally:
+        for remark in tier.remarks():
+            _tell(remark)
 
 
 @contextlib.contextmanager

@@ -40,10 +40,7 @@ class Gated:
 
     @property
     def terms(self) -> Terms:
-        grant = self._gate.authority.current().grant_for(self.caller.agent, self._site.project)
-        if grant is None:
-            raise RemitError(f"No Grant covers {self.caller.agent} here", "Issue one with `remit grant issue`.")
-        return parse_terms(grant.terms)
+        return parse_terms(self._terms_of(self.caller.agent))
 
     def network(self, hosts: Sequence[str], published: Sequence[int] = ()) -> Network:
         """Each of `hosts` is a pattern for `host` or `host:port`."""
@@ -61,7 +58,8 @@ class Gated:
         forwarded = {int(found[1]) for host in hosts if (found := _LOOPBACK.fullmatch(host))}
         # Nothing inside may listen on a privileged port, so those are reached only through the proxy.
         opened = (port for port in sorted(forwarded) if 1024 <= port < 65536 and port not in published)
-        return Network(refusal, tuple(opened), tuple(published))
+        agents = (self.caller.agent, *self._delegates)
+        return Network(refusal, tuple(opened), tuple(published), tuple(hosts), lambda: [*map(self._terms_of, agents)])
 
     @contextlib.contextmanager
     def call(self, tool: str, argv: Sequence[str], tier: str) -> Iterator[list[Outcome]]:
@@ -86,6 +84,12 @@ class Gated:
                     self._gate.ledger.append(
                         [Receipt(kind="notice", event="planted", session=self.caller.session, reason=note)]
                     )
+
+    def _terms_of(self, agent: str) -> str:
+        grant = self._gate.authority.current().grant_for(agent, self._site.project)
+        if grant is None:
+            raise RemitError(f"No Grant covers {agent} here", "Issue one with `remit grant issue`.")
+        return grant.terms
 
     def _proposal(self, tool: str, arguments: dict[str, Any]) -> Proposal:
         call = freeze(tool, arguments)

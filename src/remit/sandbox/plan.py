@@ -45,6 +45,9 @@ class Network:
     # Ports of this machine's loopback that are also there inside, and ports inside that are also there outside.
     forwarded: tuple[int, ...] = ()
     published: tuple[int, ...] = ()
+    # For a tier that cannot ask: the hosts that were granted, and the terms of each Grant that must allow them.
+    hosts: tuple[str, ...] = ()
+    grants: Callable[[], list[str]] | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -21,6 +21,8 @@ def try_tiers() -> list[Check]:
 
 def _try(name: str, folder: Path) -> str:
     tier, user = tier_named(name), os.path.realpath(Path.home())
+    if answer := tier.handshake():
+        return answer
     plan = bare_plan(Site(str(folder), "/tmp", user, (), {"PATH": os.defpath}), Extras(limits=Limits(seconds=20)))
     outcome = contained.run(Home(folder), tier, plan, ["/bin/sh", "-c", "echo contained"])
     if outcome.stdout != b"contained\n":

@@ -102,8 +102,8 @@ def start(home: Home, tier: Tier, plan: Plan, argv: Sequence[str], streams: dict
 def _furnish(job: Job, tier: Tier, plan: Plan, stack: contextlib.ExitStack) -> None:
     """Add remit's own files, and the way to the proxy."""
     own, files, variables = job.folder / "remit", dict(plan.files), dict(plan.environment)
-    inside, network = tier.inside or str(own), plan.network
-    mounts = list(plan.mounts)
+    inside, network = tier.inside or str(own), None if tier.is_remote else plan.network
+    mounts, job.network = list(plan.mounts), plan.network
     if files or network or job.has_terminal:
         own.mkdir()
         mounts.append(Mount(inside, "read", str(own)))
@@ -117,7 +117,7 @@ def _furnish(job: Job, tier: Tier, plan: Plan, stack: contextlib.ExitStack) -> N
         )
         variables |= surroundings.proxy_variables(port)
         job.reachable_ports, job.published_ports = (port, *network.forwarded), network.published
-    if (network or job.has_terminal) and not tier.shares_loopback:
+    if (network or job.has_terminal) and not (tier.shares_loopback or tier.is_remote):
         python = os.path.realpath(sys.executable) if tier.uses_this_system else "python3"
         mounts = [*surroundings.missing_from(mounts, [sys.base_prefix] * tier.uses_this_system), *mounts]
         files["bridge.py"] = shipped_text("remit.sandbox", "bridge.py")

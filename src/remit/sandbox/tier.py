@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from remit.core.errors import RemitError, UsageError
-from remit.sandbox.plan import Limits, Mount
+from remit.sandbox.plan import Limits, Mount, Network
 
 Process = subprocess.Popen[bytes]
 
@@ -36,6 +36,7 @@ class Job:
     # For a tier that shares this machine's loopback: the ports that it may connect to, and listen on.
     reachable_ports: tuple[int, ...] = ()
     published_ports: tuple[int, ...] = ()
+    network: Network | None = None
     pid: int = 0
     # Whatever the tier wants to keep between its methods.
     state: dict[str, Any] = field(default_factory=dict)
@@ -66,6 +67,8 @@ class Tier(ABC):
     # Whether memory and processes are counted by looking at the process tree.
     is_watched: ClassVar[bool] = True
     own_processes: ClassVar[int] = 0
+    # Whether it may be on another machine. It then keeps the job's network itself, and has its own terminal.
+    is_remote: ClassVar[bool] = False
 
     def __init__(self, options: Mapping[str, str]) -> None:
         if stray := options.keys() - self.defaults.keys():
@@ -88,6 +91,14 @@ class Tier(ABC):
 
     def unenforced(self, limits: Limits) -> list[str]:
         """Name the limits that this tier cannot hold a command to here."""
+        return []
+
+    def handshake(self) -> str | None:
+        """Say that it is there, if a test command would be too much to ask of it. Raise `RemitError` if it is not."""
+        return None
+
+    def remarks(self) -> list[str]:
+        """Return, once, what the person should hear about the runs so far, however they ended."""
         return []
 
     def usage(self, pid: int) -> tuple[int, int]:

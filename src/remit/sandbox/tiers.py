@@ -15,6 +15,7 @@ TIERS = {
     "docker": "containers:Docker",
     "gvisor": "gvisor:Gvisor",
     "firecracker": "firecracker:Firecracker",
+    "openshell": "openshell.tier:OpenShell",
 }
 DEFAULT = "seatbelt" if sys.platform == "darwin" else "bubblewrap"
 _ALSO = {"tier0": "none", "tier1": "docker", "tier2": "gvisor", "tier3": "firecracker", "podman": "docker"}

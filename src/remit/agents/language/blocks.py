@@ -8,7 +8,7 @@ from remit.agents.language.errors import Document
 from remit.agents.language.settings import Settings, unquote
 from remit.agents.language.tree import Node
 
-_SANDBOXES = ("bubblewrap", "seatbelt", "landlock", "podman", "docker", "gvisor", "firecracker", "e2b")
+_SANDBOXES = ("bubblewrap", "seatbelt", "landlock", "podman", "docker", "gvisor", "firecracker", "openshell", "e2b")
 _TIERS = ("tier1", "tier2", "tier3")
 _SCHEDULE_OPTIONS = ("input", "jitter", "max_concurrent", "overlap", "missed", "max_retries", "session_mode")
 _PROVIDERS = ("github", "stripe", "slack")

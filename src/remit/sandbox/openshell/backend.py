@@ -110,12 +110,7 @@ class Gateway:
 
     def apply(self, sandbox: str, compiled: Compiled, *, expected: Reading) -> Reading:
         """Replace the network policies, and return the reading that shows them loaded."""
-        if expected.imposed:
-            raise RemitError(
-                f"The sandbox {sandbox} is given rules that its own policy cannot take away "
-                f"({policies.difference((), expected.imposed)})",
-                "Detach its providers, and remove any global policy or automatic approval.",
-            )
+        refuse_imposed(sandbox, expected)
         policy = policies.from_snapshot(expected.snapshot)
         policy.ClearField("network_policies")
         policy.network_policies.MergeFrom(policies.from_snapshot(compiled.section).network_policies)
@@ -212,6 +207,15 @@ def waiting(seconds: float) -> Iterator[None]:
         time.sleep(min(pause, left))
         pause = min(pause * 1.5, 1)
         yield
+
+
+def refuse_imposed(name: str, now: Reading) -> None:
+    if now.imposed:
+        extra = policies.difference((), now.imposed)
+        raise RemitError(
+            f"The sandbox {name} is given rules that its own policy cannot take away ({extra})",
+            "Detach its providers, and remove any global policy or automatic approval.",
+        )
 
 
 def _refuse_unless_changeable(name: str, policy: policies.Policy, now: Reading, expected: Reading) -> None:
