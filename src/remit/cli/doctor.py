@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from remit.cli import records, terminal
-from remit.cli.terminal import Json, Piece, say
-from remit.core.errors import RemitError
+from remit.cli.terminal import Flag, Json, Piece, say
+from remit.core.errors import RemitError, UsageError
 from remit.core.home import Home
 from remit.effects.repository import find_project
 from remit.gate import upkeep
@@ -18,10 +18,20 @@ from remit.hosts.registry import HOSTS
 from remit.lifecycle import protecting
 from remit.policy.folders import load_folder
 from remit.sandbox import probing, runs
+from remit.sandbox.openshell import journal
 from remit.service import client
 
 
-def doctor(*, repair: bool = False, json: Json = False) -> int:
+def doctor(
+    *,
+    repair: Flag = False,
+    dgx: Flag = False,
+    require_ready: Flag = False,
+    infer: Flag = False,
+    model: str | None = None,
+    model_url: str | None = None,
+    json: Json = False,
+) -> int:
     """Check that everything works, by sending a call that must be refused through each installed hook.
 
     It also tries each sandbox tier, and says how to get those that do not work here.
@@ -30,7 +40,23 @@ def doctor(*, repair: bool = False, json: Json = False) -> int:
     ----------
     repair
         Mend what can be mended first. Damaged files are set aside, never deleted.
+    dgx
+        Instead, report on an NVIDIA DGX Spark: its hardware, local model and OpenShell gateways.
+    require_ready
+        With --dgx, exit with 1 unless it is ready.
+    infer
+        With --dgx, also ask the model for a few tokens.
+    model
+        With --dgx, the model's name. The default is the local one in this project's remit.toml.
+    model_url
+        With --dgx, the base URL of the model's server.
     """
+    if repair if dgx else require_ready or infer or model or model_url:
+        raise UsageError("--require-ready, --infer, --model and --model-url go with --dgx, and --repair does not")
+    if dgx:
+        from remit.cli.dgx import report
+
+        return report(model, model_url, infer=infer, require_ready=require_ready, json=json)
     home, project = Home.locate(), Path(find_project(os.getcwd()))
     protected = [
         each for each in protecting.every_host(home, os.environ) if protecting.is_protected(each, str(project))
@@ -66,6 +92,7 @@ def _repair(home: Home, protected: list[Protection]) -> Iterator[str]:
     client.stop(home)
     yield from upkeep.repair_state(home)
     yield from runs.clean_up(home)
+    yield from journal.recover(home)
     if launcher.stale_files(home, HOSTS.values()):
         launcher.install_files(home, HOSTS.values())
         yield f"Rewrote the hook's files in {home.hook}."
