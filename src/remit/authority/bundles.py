@@ -10,7 +10,7 @@ from remit.core.decisions import Mode
 
 
 class TeamPolicy(Struct, frozen=True, kw_only=True):
-    """Its texts are in the forms of the files of those names, and an empty one abstains. `mode` stands over the Grant's.
+    """Its texts are in the forms of the files of those names, and an empty one abstains. `mode` overrides the Grant's.
 
     With no `agents` it is for all of them. `approvals` says who answers what it holds. `probe` is a shell command that
     it stops, which is judged and never run.

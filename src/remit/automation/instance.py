@@ -31,7 +31,7 @@ class Instance:
     def __init__(self, home: Home, root: Path, url: str | None = None) -> None:
         self.home, self.root = home, Path(os.path.realpath(root))
         self.store = store = Store(home, self.root, url)
-        self.queue = Queue(store)
+        self.queue = Queue(store, store.machine)
         self.jobs = Jobs(store, self.queue)
         self.legs, self.ticker = Legs(self.jobs), Ticker(self.jobs)
         self.holds, self.schedules, self.inboxes = Holds(store), Schedules(store), Inboxes(store)
@@ -51,10 +51,11 @@ class Instance:
 
     def forget_old(self, days: int) -> None:
         now, jobs = time.time(), tables.jobs
-        old = now - days * DAY
+        old, waiting = now - days * DAY, sa.select(jobs.c.id).where(jobs.c.state.in_(OPEN))
         for table, conditions in (
             (jobs, (jobs.c.created < old, jobs.c.state.not_in(OPEN), jobs.c.ended < old)),
-            (tables.holds, (tables.holds.c.expires < now - DAY,)),
+            # Only its hold wakes a parked job, however long its machine was down.
+            (tables.holds, (tables.holds.c.expires < now - DAY, tables.holds.c.job.not_in(waiting))),
             (tables.messages, (tables.messages.c.expires < now - DAY,)),
             (tables.documents, (tables.documents.c.expires < now,)),
         ):

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from remit.automation.store import Store, Tx, failures
+from remit.automation.databases import Database, Tx, failures
 
 # It takes over a second to import, and most commands queue nothing.
 if TYPE_CHECKING:
@@ -23,8 +23,10 @@ _AT_ONCE = 1000
 
 
 class Queue:
-    def __init__(self, store: Store) -> None:
-        self._store, self._names = store, (_SHARED, f"{_SHARED}-{store.machine}")
+    """A worker with a `machine` also takes the legs that are for that machine alone."""
+
+    def __init__(self, store: Database, machine: str = "") -> None:
+        self._store, self._names = store, (_SHARED, *[f"{_SHARED}-{machine}"] * bool(machine))
         self._is_launched = False
 
     def set_up(self) -> None:

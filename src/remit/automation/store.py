@@ -3,9 +3,7 @@
 import contextlib
 import json
 import os
-import threading
 import uuid
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,11 +11,13 @@ import msgspec
 import sqlalchemy as sa
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
-from sqlalchemy.dialects import postgresql, sqlite
 
 from remit.automation import tables
+from remit.automation.databases import Database
+from remit.automation.databases import Tx as Tx
+from remit.automation.databases import UnavailableError as UnavailableError
 from remit.core.calls import digest_of
-from remit.core.errors import RemitError, UsageError
+from remit.core.errors import RemitError
 from remit.core.files import create_secret, read_secret
 from remit.core.home import Home
 from remit.core.signing import Signer
@@ -25,17 +25,8 @@ from remit.gate import upkeep
 from remit.secrets import keys
 
 T = TypeVar("T")
-Tx = sa.Connection
-
-DATABASE_VARIABLE = "REMIT_DATABASE_URL"
 
 _NAMES = uuid.UUID("6f1d0c2e-5a54-4a0b-9d53-0b6a3e1c7d19")
-# The number of the PostgreSQL lock under which the tables are made.
-_SETTING_UP = 0x72656D6974
-
-
-class UnavailableError(RemitError):
-    """The database cannot be used just now."""
 
 
 class NotFoundError(RemitError):
@@ -55,37 +46,16 @@ def id_of(*parts: object) -> str:
     return str(uuid.uuid5(_NAMES, ascii(parts)))
 
 
-class Store:
-    """Any thread may use it. `machine` names this state folder, and `signer` has the key of the whole instance."""
+class Store(Database):
+    """`machine` names this state folder, and `signer` has the key of the whole instance."""
 
     def __init__(self, home: Home, project: Path, url: str | None = None) -> None:
         with upkeep.first_use_lock(home):
             self.home, self.machine = home, Signer.load(home.signing_key).public_key[:16]
         self.folder = home.served / digest_of(str(project))[7:23]
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self.is_shared = bool(url)
-        self.engine = _postgresql(url) if url else _sqlite(self.folder / "jobs.db")
-        # SQLite's own way of waiting for a writer is to sleep.
-        self._turn = contextlib.nullcontext() if url else threading.Lock()
+        super().__init__(url or self.folder / "jobs.db")
         self._set_up()
-
-    def close(self) -> None:
-        self.engine.dispose()
-
-    @contextlib.contextmanager
-    def writing(self) -> Iterator[Tx]:
-        with failures(), self._turn, self.engine.begin() as tx:
-            if not self.is_shared:
-                tx.exec_driver_sql("BEGIN IMMEDIATE")
-            yield tx
-
-    @contextlib.contextmanager
-    def reading(self) -> Iterator[Tx]:
-        with failures(), self.engine.connect() as tx:
-            yield tx
-
-    def insert(self, table: sa.Table) -> postgresql.Insert | sqlite.Insert:
-        return postgresql.insert(table) if self.is_shared else sqlite.insert(table)
 
     def put(self, tx: Tx, table: sa.Table, name: str, **values: Any) -> None:
         tx.execute(
@@ -104,9 +74,7 @@ class Store:
             raise RemitError(f"The database's {place} is damaged, or was not written by remit") from None
 
     def _set_up(self) -> None:
-        with self.writing() as tx:
-            if self.is_shared:
-                tx.execute(sa.select(sa.func.pg_advisory_xact_lock(_SETTING_UP)))
+        with self.setting_up() as tx:
             tables.facts.create(tx, checkfirst=True)
             facts = {row.id: row.value for row in tx.execute(sa.select(tables.facts))}
             if facts.setdefault("format", tables.FORMAT) != tables.FORMAT:
@@ -132,47 +100,3 @@ class Store:
         if not (given := keys.master_keys()):
             raise RemitError("What goes into PostgreSQL is encrypted, and there is no key", keys.SET_MASTER_KEY)
         return keys.derive(given[0], bytes.fromhex(salt))
-
-
-def _sqlite(path: Path) -> sa.Engine:
-    path.touch(mode=0o600)
-    engine = sa.create_engine(
-        sa.URL.create("sqlite", database=str(path)),
-        connect_args={"timeout": 30, "isolation_level": "IMMEDIATE"},
-        pool_size=16,
-        max_overflow=-1,
-        hide_parameters=True,
-    )
-
-    @sa.event.listens_for(engine, "connect")
-    def prepare(connection: Any, _: object) -> None:
-        for setting in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
-            connection.execute(f"PRAGMA {setting}")
-
-    return engine
-
-
-def _postgresql(text: str) -> sa.Engine:
-    try:
-        url = sa.make_url(text.strip())
-    except (sa.exc.ArgumentError, ValueError):
-        url = None
-    if url is None or url.get_backend_name() not in ("postgres", "postgresql"):
-        raise UsageError("That is not a PostgreSQL URL", "Write it like postgresql://USER:PASSWORD@HOST/DATABASE.")
-    return sa.create_engine(
-        url.set(drivername="postgresql+psycopg"),
-        connect_args={"connect_timeout": 10},
-        pool_size=8,
-        max_overflow=12,
-        pool_pre_ping=True,
-        hide_parameters=True,
-    )
-
-
-@contextlib.contextmanager
-def failures() -> Iterator[None]:
-    try:
-        yield
-    except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
-        cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
-        raise UnavailableError(f"The database of jobs cannot be used: {cause}") from None

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import logging
 import os
 import sys
 from dataclasses import dataclass, fields
@@ -17,10 +16,10 @@ from remit.cli.served import Database
 from remit.cli.terminal import Flag, Json, say
 from remit.core.errors import UsageError
 from remit.core.home import Home
-from remit.core.redaction import redact
-from remit.core.text import counted, visible
+from remit.core.labels import Sensitivity
+from remit.core.text import counted
 from remit.gate import upkeep
-from remit.service import ports
+from remit.service import logs, ports
 
 if TYPE_CHECKING:
     from remit.automation.keys import Key
@@ -132,10 +131,11 @@ def up(
     origins = [each.strip() for each in http.cors_origins.split(",")] if http.cors_origins else settings.cors_origins
     if "*" in origins:
         raise UsageError("--http.cors-origins lists each origin, and cannot be *")
-    _log_to_stderr()
+    logs.to_stderr()
     with contextlib.ExitStack() as stack:
         api = stack.enter_context(ports.listen(bind, port or 0, "Choose another with --port."))
-        wanted = [settings.port if http_port is None else http_port] * (settings.enabled or http_port is not None)
+        has_input = settings.enabled or http_port is not None
+        wanted = [settings.port if http_port is None else http_port] * has_input
         wanted += (each.port or 0 for each in chats.values() if each)
         where, remedy = http_bind or settings.bind, "Choose another with --http-port, or the chat's own flag."
         inputs = [
@@ -148,10 +148,12 @@ def up(
 
             node = Node(home, project.root, served.database_url(database), model=model, tier=tier)
             keys, first = _given_keys(node, project, http.token), agent or settings.agent
-            how = serving.Listening(
-                api, inputs, keys, first and node.roster.runnable(first), origins, serve_agents_md, grace
-            )
+            first = first and node.roster.runnable(served.agent_in(node.roster, first))
+            how = serving.Listening(api, inputs, keys, first, origins, serve_agents_md, grace, not has_input)
+            if model:
+                node.roster.runtime().router.choose(Sensitivity.PUBLIC)
             await _connect(node, {name: each for name, each in chats.items() if each})
+            node.roster.find_obstacles()
             await serving.serve(node, how, lambda: _announce(node, how, json=json))
 
         asyncio.run(serve())
@@ -171,6 +173,7 @@ async def _connect(node: "Node", chats: dict[str, Slack | Teams | Mattermost]) -
     for platform, given in chats.items():
         config = {each.name: value for each in fields(given) if isinstance(value := getattr(given, each.name), str)}
         connect(node, node.roster, platform, platform, config, node.client)
+    if chats:
         await node.reload()
 
 
@@ -178,9 +181,10 @@ def _announce(node: "Node", how: "Listening", *, json: bool) -> None:
     from remit.automation.keys import Keys
 
     roster, keys, inputs = node.roster, Keys(node.store), how.inputs and _url(how.inputs[0])
-    problems = [*roster.problems, *node.roster.obstacles()]
+    problems, has_input = roster.problems, not how.is_chat_only
     if json:
-        urls = {"api": _url(how.api), "http_input": inputs or None, "chat": list(map(_url, how.inputs[1:]))}
+        urls: dict[str, object] = {"api": _url(how.api), "http_input": inputs if has_input else None}
+        urls |= {"chat": list(map(_url, how.inputs[has_input:]))}
         terminal.print_json(urls | {"worker": node.name, "agents": list(roster.agents), "problems": problems})
         return
     with node.store.reading() as tx:
@@ -191,12 +195,12 @@ def _announce(node: "Node", how: "Listening", *, json: bool) -> None:
         f", with {counted(len(roster.agents), 'agent')} and {counted(schedules, 'schedule')}, on {store}.",
     )
     rows = [["API", f"{_url(how.api)}/api/v1"]]
-    if inputs:
+    if inputs and has_input:
         rows += [["HTTP input", inputs + roster.settings.http.path]] * (
             roster.settings.http.path not in roster.webhooks
         )
         rows += ([f"webhook {each.block.name}", inputs + path] for path, each in roster.webhooks.items())
-        rows += ([f"{each.platform}", f"{inputs}/chat/{each.name}"] for each in roster.channels if each.is_started)
+    rows += ([each.platform, f"{inputs}/chat/{each.name}"] for each in roster.channels if each.is_started and inputs)
     terminal.table([[(f"  {name}", "dim"), url] for name, url in rows])
     for problem in problems:
         say((problem, "yellow"))
@@ -213,18 +217,3 @@ def _announce(node: "Node", how: "Listening", *, json: bool) -> None:
 def _url(listener: socket) -> str:
     host, port = listener.getsockname()[:2]
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-
-
-class _Plain(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        lines = redact(super().format(record))
-        return "\n".join(map(visible, lines.split("\n"))) if record.exc_info else visible(lines)
-
-
-def _log_to_stderr() -> None:
-    handler = logging.StreamHandler()
-    handler.setFormatter(_Plain("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
-    logging.basicConfig(level=logging.WARNING, handlers=[handler])
-    logging.getLogger("remit").setLevel(logging.INFO)
-    # It would log each socket's address, which can hold a key.
-    logging.getLogger("uvicorn").setLevel(logging.ERROR)

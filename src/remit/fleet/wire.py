@@ -1,8 +1,8 @@
 """What a device and its control plane say to each other. The device always speaks first, and both sides sign.
 
-A `Request`, signed as `Domain.DEVICE`, is posted to `ROUTE`. The answer is a `Reply`, signed as `Domain.FLEET`. Or it is
-an unsigned `{error, code}`, which loosens nothing on the device: 401 if the device is unknown or revoked or its clock
-is out, 409 for an upload that will never be taken, and 429 or 5xx for later.
+A `Request`, signed as `Domain.DEVICE`, is posted to `ROUTE`. The answer is a `Reply`, signed as `Domain.FLEET`. Or it
+is an unsigned `{error, code}`, which loosens nothing on the device: 401 if the device is unknown or revoked or its
+clock is out, 409 for an upload that will never be taken, and 429 or 5xx for later.
 """
 
 from datetime import datetime
@@ -64,7 +64,7 @@ class HostReport(Struct, frozen=True):
 
 
 class Probe(Struct, frozen=True):
-    """A call that was sent to see one policy at work: through a host's real `hook`, or if none is guarded, the `gate`."""
+    """A call sent to see one policy at work: through a host's real `hook`, or if none is guarded, the `gate`."""
 
     policy: str
     passed: bool
@@ -125,7 +125,7 @@ class Upload(Struct, frozen=True, kw_only=True, tag="upload"):
 
 
 class Rotate(Struct, frozen=True, tag="rotate"):
-    """`proof` is the new key's `Domain.DEVICE_KEY` signature of the device's id. If the reply is lost, try the new key first."""
+    """`proof` is the new key's `Domain.DEVICE_KEY` signature of the device's id. If no reply comes, try both keys."""
 
     key: str
     proof: str

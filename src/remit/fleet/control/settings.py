@@ -38,6 +38,9 @@ class Settings:
     gateways: frozenset[tuple[str, str]] = frozenset()
     webhook_url: str = field(default="", repr=False)
     webhook_secret: str = field(default="", repr=False)
+    model: str = ""
+    model_url: str = ""
+    model_key: str = field(default="", repr=False)
     heartbeat_seconds: float = 30
     silent_seconds: float = 600
 
@@ -63,7 +66,11 @@ def read_settings(variables: Mapping[str, str], dev_home: Home | None = None, de
         problems.append(f"{_PREFIX}GATEWAYS is not a list of TENANT=GATEWAY")
     if not dev_home and given("DATABASE_URL") and not given("DATABASE_URL").startswith("postgres"):
         problems.append(f"{_PREFIX}DATABASE_URL is not a PostgreSQL URL")
-    urls = (name for name in ("URL", "OIDC_ISSUER", "WEBHOOK_URL") if given(name) and not _is_private(given(name)))
+    urls = (
+        name
+        for name in ("URL", "OIDC_ISSUER", "WEBHOOK_URL", "MODEL_URL")
+        if given(name) and not _is_private(given(name))
+    )
     problems += (f"{_PREFIX}{name} is not https, or http on loopback" for name in urls)
     if given("WEBHOOK_URL") and not given("WEBHOOK_SECRET"):
         problems.append(f"{_PREFIX}WEBHOOK_SECRET is not set")
@@ -87,6 +94,9 @@ def read_settings(variables: Mapping[str, str], dev_home: Home | None = None, de
         gateways=frozenset((tenant, gateway) for tenant, _, gateway in (each.partition("=") for each in pairs)),
         webhook_url=given("WEBHOOK_URL"),
         webhook_secret=given("WEBHOOK_SECRET"),
+        model=given("MODEL"),
+        model_url=given("MODEL_URL").rstrip("/"),
+        model_key=given("MODEL_KEY"),
         heartbeat_seconds=heartbeat,
         silent_seconds=silent,
     )

@@ -2,20 +2,23 @@
 
 import asyncio
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from remit.automation.telemetry import Telemetry
 from remit.core import limits
 from remit.core.calls import digest_of_value, parse_object
 from remit.core.errors import RemitError, UsageError
 from remit.service.http.replies import TooLargeError, refusal
 
+if TYPE_CHECKING:
+    from remit.automation.telemetry import Telemetry
+
 
 class Bounded:
     """With `is_json`, a body must be an object within the limits of a call's arguments."""
 
-    def __init__(self, app: ASGIApp, most: Callable[[], int], telemetry: Telemetry, *, is_json: bool) -> None:
+    def __init__(self, app: ASGIApp, most: Callable[[], int], telemetry: "Telemetry | None", *, is_json: bool) -> None:
         self._app, self._most, self._telemetry, self._is_json = app, most, telemetry, is_json
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -23,7 +26,7 @@ class Bounded:
             return await self._app(scope, receive, send)
 
         async def counted(message: Message) -> None:
-            if message["type"] == "http.response.start":
+            if message["type"] == "http.response.start" and self._telemetry:
                 route = getattr(scope.get("route"), "path", "none")
                 self._telemetry.requests.add(1, {"route": route, "status": message["status"]})
             await send(message)
