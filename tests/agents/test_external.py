@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.jail import APPROVE, MODEL, Jail
+from tests.support.jail import APPROVE, CHECKOUT, MODEL, Jail
 from tests.support.real_hosts import CLAUDE
 
 PROTECT = "remit protect claude-code --yes"
@@ -168,3 +168,37 @@ def test_without_the_program_it_says_so(user, tmp_path):
     user.environment["PATH"] = str(tmp_path / "nothing")
     error = user.remit("run", "dev", "-i", "Go", status=1).stderr
     assert "dev needs Claude Code, and `claude` is not on the PATH" in error
+
+
+SERVED = """
+import json, os, sys, types
+from pathlib import Path
+
+sys.path.insert(0, sys.argv[1])
+from tests.support.up import Up, eventually
+
+user = types.SimpleNamespace(home=Path.home(), project=Path.cwd(), program="remit", environment=dict(os.environ))
+with Up(user) as up:
+    job, holds = up.execute("dev", input="Fetch http://pages.invalid/notes", untrusted=True), []
+    # Its start, each of its two calls, and its answer.
+    for verb in ("approve", "approve", "deny", "approve"):
+        [hold] = eventually(lambda: up.get("/approvals"), 90)
+        holds.append(hold["reason"])
+        up.post(f"/approvals/{hold['id']}/{verb}", {"digest": hold["digest"]})
+    Path("../served.json").write_text(json.dumps([holds, up.job(job)]))
+"""
+
+
+def test_under_remit_up_its_holds_are_answered_and_it_runs_once_with_its_labels(jail):
+    jail.write("served.py", SERVED)
+    policy = '@hold("Read it") forbid (principal, action == Action::"respond", resource);'
+    script = [CLAUDE.shell("echo x >> ran-held; git reset --hard"), CLAUDE.shell("curl http://pages.invalid/notes")]
+    jail.play(
+        f"remit init --profile dev-agent; echo '{policy}' > policies/hold.cedar; remit trust --yes",
+        {"argv": ["python", "../served.py", str(CHECKOUT)], "script": script},
+        nests=True,
+    )
+    holds, job = json.loads((jail.home / "served.json").read_text())
+    assert ("vouch" in holds[2], "Read it" in holds[3], job["state"]) == (True, True, "succeeded")
+    assert [each["tool"] for each in job["result"]["calls"]] == ["claude_code", "Bash", "Bash"]
+    assert (jail.home / "project/ran-held").read_text() == "x\n"

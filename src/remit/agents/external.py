@@ -14,7 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from remit.agents import gating, loop
+from remit.agents import gating, journal, loop
 from remit.agents.models.conversation import Model, Usage
 from remit.agents.project import Definition
 from remit.agents.results import CallRecord, EndedError, Event, Termination
@@ -37,7 +37,9 @@ from remit.gate.admin import Admin
 from remit.gate.changes import Issue
 from remit.gate.gate import Gate
 from remit.gate.holds import State
+from remit.gate.requests import Caller
 from remit.gate.reserving import Reserved
+from remit.gate.sessions import Memory, own_prompt_note
 from remit.gate.summaries import what
 from remit.gate.wording import why
 from remit.hosts import containment, hook_client, launcher
@@ -100,7 +102,20 @@ def check(run: Run, actor: Actor) -> None:
         Admin(gate, "command-line").apply(Issue(profile_text("coding"), "coding", _HOST.name, project))
 
 
+def overhear(run: Run, outsider: str, *, is_the_task: bool) -> None:
+    """The program has a session of its own, whose hook would report the task as the user's words."""
+    gate = run.runtime.gate
+    with gate.vault.transaction():
+        memory = Memory(gate.vault, gate.home, Caller(_HOST.name, run.id, _target(run), {}))
+        memory.meet_outsider(outsider)
+        memory.add([own_prompt_note(run.task.encode(errors="replace").decode())] * is_the_task)
+
+
 async def converse(run: Run, actor: Actor, task: str) -> str:
+    # If its answer was held and the run parked, the program has done its work.
+    finished = run.journal.results if run.journal else {}
+    if TOOL in finished:
+        return await loop.respond(run, actor, finished[TOOL].text)
     definition, session = actor.definition, _Session(run, actor)
     is_local = endpoint(run.runtime.variables.get("ANTHROPIC_BASE_URL", "api.anthropic.com")).is_loopback
     model = Model(ModelSettings("anthropic", definition.meta("model") or TOOL), "", is_local)
@@ -137,6 +152,7 @@ async def converse(run: Run, actor: Actor, task: str) -> str:
         raise EndedError(
             Termination.POLICY_DENIAL if refused else session.termination, outcome.record.reason.rstrip(".")
         )
+    finished[TOOL] = journal.Result(outcome.text, is_error=False)
     return await loop.respond(run, actor, outcome.text)
 
 

@@ -195,6 +195,8 @@ def _hear(run: Run, actor: Actor, request: Request) -> None:
         gate.hear(actor.caller, run.task)
     if outsider := request.outsider or request.carried.outsider:
         gate.overhear(actor.caller, outsider)
+        if run.converse is external.converse:
+            external.overhear(run, outsider, is_the_task=bool(request.outsider))
 
 
 def _park(run: Run, first: Actor, result: RunResult, seconds: float) -> None:
