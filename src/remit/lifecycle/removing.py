@@ -33,6 +33,8 @@ class Removal:
         self.steps = [f"Take the hooks out of {each.protection.host.title}" for each in self._plans]
         self.steps += [f"Take the proxy out of {each.config.path}" for each in self._unwrapped([])]
         self.steps += [f"Remove {self._unit.path}"] * self._unit.is_installed
+        servers = {lock_holder(each): each.parent.name for each in sorted(home.ports.glob("*/lock"))[::-1]}
+        self.steps += [f"Stop remit's server on port {port}" for process, port in servers.items() if process]
 
     def carry_out(self) -> list[str]:
         """Return what could not be done."""
@@ -52,9 +54,11 @@ class Removal:
             with _noting(problems):
                 self._unit.uninstall()
         units.stop(self._home)
-        for console in filter(None, map(lock_holder, self._home.consoles.glob("*/lock"))):
+        locks = (*self._home.consoles.glob("*/lock"), *self._home.ports.glob("*/lock"))
+        # One process can have several ports, and a second signal would cut its jobs short.
+        for process in {*filter(None, map(lock_holder, locks))}:
             with contextlib.suppress(ProcessLookupError):
-                os.kill(console, signal.SIGTERM)
+                os.kill(process, signal.SIGTERM)
         if self.steps:
             with contextlib.suppress(RemitError, OSError):
                 upkeep.record_notice(self._home, "uninstall", "remit", "; ".join(self.steps))
