@@ -101,3 +101,11 @@ def test_only_old_jobs_that_have_ended_are_forgotten(instance):
     assert [each.id for each in instance.jobs.newest(None)] == [waiting]
     with pytest.raises(RemitError, match="no job"):
         instance.jobs.get(ended)
+
+
+def test_the_hold_of_a_parked_job_outlasts_a_long_stop(instance):
+    instance.legs.park(instance.legs.claim(queued(instance), 0, "w"), [(VIEW, 1)], lambda *_: [])
+    instance.queue.forget_finished = lambda: None
+    instance.forget_old(1)
+    with instance.store.reading() as tx:
+        assert len(instance.holds.own_open(tx)) == 1

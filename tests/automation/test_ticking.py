@@ -3,6 +3,7 @@ import pytest
 from remit.agents.results import RunResult, Termination
 from remit.automation.schedules import Terms
 from remit.core import limits
+from remit.core.errors import RemitError
 
 HOUR = 3600
 
@@ -95,3 +96,11 @@ def test_a_one_shot_runs_once_and_an_uncertain_one_is_never_retried(instance, te
     while legs := watched.finish(termination):
         delays += (delay for *_, delay in legs)
     assert (watched.now.status, delays, len(watched.tick(HOUR))) == (status, [0, 5, 10][:attempts], 1)
+
+
+def test_a_one_shot_that_has_begun_cannot_be_paused_and_so_run_again(instance):
+    watched = Watched(instance, cron=None, at="2190-01-01T00:00Z")
+    watched.tick(0, finishing=False)
+    begun = watched.now
+    with pytest.raises(RemitError, match="has begun"), instance.store.writing() as tx:
+        instance.schedules.pause(tx, begun)

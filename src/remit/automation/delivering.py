@@ -143,8 +143,7 @@ class Courier:
 
     def _mail_server(self, where: to.Email) -> MailServer:
         own = self._roster.settings.mail
-        if not (where.smtp_host or own.host) or not (where.sender or own.sender):
-            raise RemitError("There is no mail server or sender", "Give [mail] in remit.toml a `host` and a `sender`.")
+        self._roster.check_delivery(to.Delivery((where,)))
         if where.smtp_host and (where.smtp_host, where.smtp_port) != (own.host, own.port):
             return MailServer(where.smtp_host, where.smtp_port)
         return MailServer(own.host, own.port, own.username, self._roster.secret(own.password))

@@ -41,8 +41,6 @@ class LogFile(_Destination, frozen=True, tag="log_file"):
 
 
 class Webhook(_Destination, frozen=True, tag="webhook"):
-    """A header's value may refer to a secret."""
-
     url: str
     method: Literal["POST", "PUT", "PATCH"] = "POST"
     headers: dict[str, str] = {}
@@ -92,7 +90,7 @@ class Email(_Destination, frozen=True, tag="email", rename={"sender": "from"}):
 
 
 class Chat(_Destination, frozen=True, tag="channel_adapter"):
-    """`adapter_name` is the name of a connected channel, or its platform."""
+    """`adapter_name` is the name of a connected channel, or its platform. Only the platform may give a `server`."""
 
     adapter_name: str
     channel_id: str

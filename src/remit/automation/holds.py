@@ -5,7 +5,7 @@ own gate, which checks the digest again.
 """
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import sqlalchemy as sa
@@ -93,7 +93,8 @@ class Holds:
             raise NotFoundError("There is no such hold", "List them again. An old hold is forgotten.")
         return self._held(rows[0])
 
-    def answer(self, held: Held, answer: Answer) -> None:
+    def answer(self, held: Held, answer: Answer, record: Callable[[], None] = lambda: None) -> None:
+        """It stands only if `record` returns."""
         is_approval = answer.digest is not None
         if is_approval and (answer.digest or "").lower().removeprefix("sha256:") != held.view.digest[7:]:
             raise UsageError("That is not the digest of this call", "Read the whole call, and give its digest.")
@@ -102,6 +103,7 @@ class Holds:
         update = sa.update(holds).where(*waiting).values(state="approved" if is_approval else "denied", answer=sealed)
         with self._store.writing() as tx:
             if tx.execute(update).rowcount:
+                record()
                 return
         status = self.get(held.id).status
         if status == "expired":

@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 from remit.automation.jobs import Jobs
 from remit.automation.work import NewJob
-from remit.core.errors import RemitError
+from remit.core import limits
+from remit.core.errors import RemitError, UsageError
 
 _AT_ONCE = 200
 
@@ -18,6 +19,8 @@ class Intake:
 
     async def submit(self, new: NewJob) -> bool:
         """Return whether it is new, once it is on disk."""
+        if len(new.work.input) > limits.RUN_INPUT_CHARS:
+            raise UsageError(f"The input is longer than {limits.RUN_INPUT_CHARS:,} characters")
         answer: asyncio.Future[bool | BaseException] = asyncio.get_running_loop().create_future()
         self._waiting.append((new, answer))
         if self._committer is None or self._committer.done():

@@ -61,14 +61,12 @@ class Jobs:
         if self.count(tx, State.QUEUED) >= limit:
             raise _full(limit)
 
-    def again(self, name: str) -> str:
+    def again(self, tx: Tx, name: str) -> str:
         """Queue the work of a job that has ended as a new job, and return its id."""
-        with self.store.writing() as tx:
-            row = self.locked(tx, name)
-            if row.state in OPEN or row.state == State.SUCCEEDED:
-                raise ConflictError(f"Job {name} is {row.state}", "Only one that did not succeed can be run again.")
-            self.add(tx, new := NewJob(str(uuid.uuid4()), self.work_of(row), row.schedule))
-        self.queue.wake()
+        row = self.locked(tx, name)
+        if row.state in OPEN or row.state == State.SUCCEEDED:
+            raise ConflictError(f"Job {name} is {row.state}", "Only one that did not succeed can be run again.")
+        self.add(tx, new := NewJob(str(uuid.uuid4()), self.work_of(row), row.schedule))
         return new.id
 
     def get(self, name: str) -> Job:
@@ -81,10 +79,10 @@ class Jobs:
         with self.store.reading() as tx:
             fits = jobs.c.id.startswith(start.strip().lower(), autoescape=True)
             found = tx.scalars(sa.select(jobs.c.id).where(fits).limit(2)).all()
-        if len(found) != 1:
-            raise (
-                ConflictError(f"Several jobs begin with {start}", "Give more of the id.") if found else _missing(start)
-            )
+        if not (found and start.strip()):
+            raise _missing(repr(start))
+        if found[1:]:
+            raise ConflictError(f"Several jobs begin with {start}", "Give more of the id.")
         return str(found[0])
 
     def newest(self, most: int | None, **wanted: Sequence[str] | None) -> list[Job]:

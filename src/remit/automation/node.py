@@ -18,17 +18,20 @@ from remit.automation.instance import HEARTBEAT_SECONDS, Instance
 from remit.automation.intake import Intake
 from remit.automation.roster import Roster
 from remit.automation.sending import new_client
+from remit.automation.store import UnavailableError
 from remit.automation.telemetry import Telemetry
 from remit.automation.work import OPEN, Job, State
 from remit.automation.worker import Worker
 from remit.core.errors import RemitError
 from remit.core.home import Home
+from remit.core.text import counted
 from remit.gate import projects
 
 _POLL_SECONDS = 0.5
 _TIDY_SECONDS = 600
 # After runs have been interrupted, for them to record what became of them.
 _LAST_SECONDS = 4
+_SPARE_THREADS = 8
 
 log = logging.getLogger(__name__)
 
@@ -54,6 +57,9 @@ class Node(Instance):
         self._tasks: list[asyncio.Task[None]] = []
 
     async def start(self) -> None:
+        # Each run may wait on a mail server or the database in a thread, and requests must still find one.
+        threads = ThreadPoolExecutor(2 * self.roster.settings.up.concurrency + _SPARE_THREADS)
+        asyncio.get_running_loop().set_default_executor(threads)
         # Known before it takes anything, so that whatever it dies with is found.
         await asyncio.to_thread(self._chores.beat, self.roster.settings.up.lease_seconds)
         await asyncio.to_thread(self.queue.launch, self.name, self.roster.settings.up.concurrency, self.worker.take)
@@ -63,9 +69,15 @@ class Node(Instance):
     async def drain(self, grace: float) -> None:
         """Let the jobs that are running end, for `grace` seconds. Those that are waiting stay on the queue."""
         self.is_stopping = True
+        if count := len(self.worker.running):
+            log.info("Stopping. It waits %d s for %s. Ctrl+C ends the wait", grace, counted(count, "job"))
         timer = asyncio.get_running_loop().call_later(grace, self.worker.interrupt)
         await asyncio.to_thread(self.queue.stop, int(grace) + _LAST_SECONDS)
         timer.cancel()
+        # A leg that outlasts the queue, as when the database is away, would have it print a traceback.
+        logging.getLogger("dbos").disabled = True
+        if count := sum(each.users for each in (self.roster, *self._retired)):
+            log.warning("It leaves %s for the next worker to settle", counted(count, "job"))
 
     async def stop(self) -> None:
         for task in self._tasks:
@@ -94,8 +106,9 @@ class Node(Instance):
 
         async with self._reloading:
             roster = await asyncio.to_thread(load)
-            for problem in (each for each in roster.problems if each not in self.roster.problems):
-                log.warning("%s", problem)
+            # Before it has started, whoever starts it tells them.
+            if running := [each for each in self._tasks if not each.done()]:
+                self._tasks = [*running, asyncio.create_task(self._tell_problems(roster, self.roster.problems))]
             self._retired.append(self.roster)
             self.roster, self._revision, self.legs.retry_seconds = (
                 roster,
@@ -107,8 +120,10 @@ class Node(Instance):
 
     async def reload_or_say_why(self) -> None:
         try:
-            log.info("Reloaded, with %d agents", len((await self.reload()).agents))
+            log.info("Reloaded, with %s", counted(len((await self.reload()).agents), "agent"))
         except (RemitError, OSError) as error:
+            if isinstance(error, UnavailableError):
+                self._revision = "to be read again"
             log.warning("Nothing was reloaded. %s", error)
 
     def nudge(self) -> None:
@@ -143,6 +158,12 @@ class Node(Instance):
             self._watchers[job].discard(event)
             if not self._watchers[job]:
                 del self._watchers[job]
+
+    async def _tell_problems(self, roster: Roster, told: list[str]) -> None:
+        """In a task of its own, since a store of secrets can be slow, and the chores must not wait."""
+        await asyncio.to_thread(roster.find_obstacles)
+        for problem in (each for each in roster.problems if each not in told):
+            log.warning("%s", problem)
 
     def _wake(self) -> None:
         self._waking = None

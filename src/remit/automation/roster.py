@@ -4,6 +4,7 @@ A reload makes a new one, and jobs that are running keep the old.
 """
 
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -15,12 +16,14 @@ from remit.agents.language.rules import compile_rules
 from remit.agents.language.source import Schedule, Source, Webhook
 from remit.agents.project import AgentProject
 from remit.agents.runtime import Runtime
+from remit.automation.chat.channels import among
 from remit.automation.chat.rules import ChannelRules
-from remit.automation.destinations import Delivery, parse_destination
+from remit.automation.destinations import Chat, Delivery, Email, parse_destination
 from remit.automation.instance import Instance
 from remit.automation.registry import Registered
 from remit.automation.schedules import Terms
 from remit.automation.store import ConflictError, NotFoundError, id_of
+from remit.automation.tokens import JwtCheck
 from remit.automation.webhooks import steps_of
 from remit.core.errors import RemitError, UsageError
 from remit.core.labels import Sensitivity
@@ -30,6 +33,7 @@ from remit.secrets import finding
 from remit.secrets.names import SHARED
 
 SURFACES = ("coordinator", "http-input")
+_NEARLY_A_REFERENCE = re.compile(r"(?i)\s*(?:(?:env|vault|file):.*|\$\{\w+\})")
 
 
 class Listed(NamedTuple):
@@ -105,19 +109,34 @@ class Roster:
             standing, self.channels = self._instance.registry.agents.newest(tx), self._instance.channels.every(tx)
         self.agents = {name: each for name, each in self.agents.items() if each.registered in (None, *standing)}
 
-    def obstacles(self) -> Iterator[str]:
-        """Yield what would make jobs fail, and can be known before there are any."""
+    def find_obstacles(self) -> None:
+        """Add to `problems` what would make jobs fail, and can be known before there are any."""
         checks: list[tuple[str, Callable[[], object]]] = [
             ("", lambda: self.runtime().router.choose(Sensitivity.PUBLIC))
         ]
         checks += ((f"{name} cannot run. ", each.check_rules) for name, each in self.project.definitions.items())
         for block, agent in self.webhooks.values():
             checks.append((f"The webhook {block.name} answers 503. ", partial(self.secret, block.secret or "", agent)))
+        for name, terms in self.schedules.items():
+            checks.append((f"The schedule {name} cannot deliver. ", partial(self.check_delivery, terms.delivery)))
+        checks += (("[http] refuses requests. ", each) for each in self._http_checks())
+        for desk in self.settings.escalation.approval_channels:
+            checks.append(("Holds cannot be announced. ", partial(among, self.channels, desk.platform)))
         for lead, check in checks:
             try:
                 check()
             except RemitError as error:
-                yield f"{lead}{error}"
+                self.problems += [f"{lead}{error}"] * (f"{lead}{error}" not in self.problems)
+
+    def check_delivery(self, delivery: Delivery) -> None:
+        """Raise `RemitError` if a destination lacks its mail server or its channel."""
+        own = self.settings.mail
+        for each in delivery.channels:
+            if isinstance(each, Email) and not ((each.smtp_host or own.host) and (each.sender or own.sender)):
+                remedy = "Give [mail] in remit.toml a `host` and a `sender`."
+                raise RemitError("There is no mail server or sender", remedy)
+            if isinstance(each, Chat):
+                among(self.channels, each.adapter_name)
 
     async def close(self) -> None:
         for runtime in self._runtimes.values():
@@ -156,10 +175,22 @@ class Roster:
         if text.startswith(("vault://", "file://")):
             return finding.find(finding.open_store(self._instance.home), agent, text).value
         if not text.startswith("env:"):
+            # Taken as the secret itself, it would be one that anybody could guess.
+            if _NEARLY_A_REFERENCE.fullmatch(text):
+                raise RemitError("That reference to a secret is not in form", "Write vault://NAME or env:NAME.")
             return text
         if value := os.environ.get(text[4:]) or self.project.variables.get(text[4:].upper()):
             return value
         raise RemitError(f"The variable {text[4:]} is not set", "Set it here, or in .env.")
+
+    def _http_checks(self) -> Iterator[Callable[[], object]]:
+        http, rules = self.settings.http, self.settings.http.routing_rules
+        yield from (partial(self.runnable, name) for name in (http.agent, *(each.agent for each in rules)) if name)
+        yield from (partial(steps_of, path) for each in rules for path in each.json_field_equals)
+        if http.webhook_verify:
+            yield partial(self.secret, http.webhook_verify.secret)
+        if http.jwt_public_key:
+            yield partial(JwtCheck, http.jwt_public_key, http.jwt_audience)
 
     def _named(self, name: str) -> Iterator[Judge]:
         texts, is_known = self.project.texts, False
@@ -209,7 +240,7 @@ class Roster:
         times = {"cron": block.cron, "at": block.at, "timezone": block.timezone}
         try:
             terms = msgspec.convert({**block.options, **given, **times}, Terms)
-            delivery = Delivery(tuple(map(parse_destination, (block.deliver or "").split())))
+            delivery = Delivery(tuple(map(parse_destination, re.findall(r"\S*[^\s,]", block.deliver or ""))))
         except ValueError as error:
             raise RemitError(str(error).replace("$.", ""), "See docs/schedules.md.") from None
         terms = msgspec.structs.replace(terms, delivery=delivery, policies=tuple(filter(None, [block.policy])))

@@ -134,6 +134,9 @@ class Schedules:
     def pause(self, tx: Tx, schedule: Schedule) -> None:
         if schedule.status not in ("Active", "Paused"):
             raise ConflictError(f"{schedule.terms.name} is not active: its status is {schedule.status}")
+        # Resuming it would then run it again.
+        if schedule.status == "Active" and schedule.next_run is None:
+            raise ConflictError(f"{schedule.terms.name} has begun its last run", "To stop that, cancel its job.")
         self.change(tx, schedule.id, status="Paused", due=None, next_run=None)
 
     def resume(self, tx: Tx, schedule: Schedule) -> None:

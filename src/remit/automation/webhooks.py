@@ -38,6 +38,12 @@ def passes(wanted: WebhookFilter | None, payload: Any) -> bool:
     return text is not None and wanted.equals in (None, text) and (wanted.contains or "") in text
 
 
+def handshake(provider: str, payload: Any) -> dict[str, str | None] | None:
+    """Return the answer by which a sender checks an address, if that is all that it asks for."""
+    is_asking = provider == "slack" and field_of(payload, "type") == "url_verification"
+    return {"challenge": field_of(payload, "challenge")} if is_asking else None
+
+
 def routed(rules: Sequence[Route], path: str, headers: Mapping[str, str], payload: Any) -> str | None:
     """Return the agent of the first rule that fits."""
     for rule in rules:

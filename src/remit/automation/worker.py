@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from remit.agents.acting import Hands
 from remit.agents.journal import ParkedError
@@ -29,7 +29,6 @@ from remit.core.labels import Sensitivity
 if TYPE_CHECKING:
     from remit.automation.node import Node
 
-T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +43,7 @@ class Worker:
 
     def take(self, job: str, number: int) -> None:
         """On one of the queue's threads."""
-        if leg := _stubbornly(partial(self._legs.claim, job, number, self._node.name)):
+        if leg := self._claim(job, number):
             asyncio.run_coroutine_threadsafe(self._run(leg), self._loop).result()
         # This leg counts against the worker until it has returned.
         self._loop.call_soon_threadsafe(self._node.note_progress, job)
@@ -55,10 +54,24 @@ class Worker:
             leg.journal.is_pausing = True
             task.cancel()
 
+    def _claim(self, job: str, number: int) -> Leg | None:
+        while not self._loop.is_closed():
+            try:
+                return self._legs.claim(job, number, self._node.name)
+            except UnavailableError:
+                time.sleep(1)
+        raise UnavailableError("The worker has stopped, and the leg stays on the queue")
+
     async def _run(self, leg: Leg) -> None:
-        roster, result = self._node.roster, None
-        watch = self._node.telemetry.watch(leg.job, leg.work)
+        roster = self._node.roster
         roster.users += 1
+        try:
+            await self._see_through(roster, leg)
+        finally:
+            roster.users -= 1
+
+    async def _see_through(self, roster: Roster, leg: Leg) -> None:
+        watch = self._node.telemetry.watch(leg.job, leg.work)
         try:
             result = await self._attempt(roster, leg, watch)
         except RemitError as error:
@@ -68,11 +81,9 @@ class Worker:
         except Exception as error:  # The job must end somehow, whatever the cause.
             log.exception("Job %s could not be run", leg.job)
             result = _failure(leg, f"remit failed ({type(error).__name__})", Termination.UNCONFIRMED_EFFECTS)
-        finally:
-            roster.users -= 1
         watch.end(result)
         if result:
-            await asyncio.to_thread(_stubbornly, partial(self._legs.finish, leg, result))
+            await _stubbornly(partial(self._legs.finish, leg, result))
         outcome = f"{result.termination}{f': {result.problem}' * bool(result.problem)}" if result else "parked"
         log.info("Job %s (%s, %s): %s", leg.job, leg.work.agent, leg.work.trigger, outcome)
 
@@ -87,10 +98,12 @@ class Worker:
             label = leg.journal.so_far.label if leg.journal.so_far else Sensitivity.CONFIDENTIAL
             held = [(View.of(runtime.gate, wait.hold, label), wait.until) for wait in leg.journal.waits.values()]
             tell = partial(notices, roster, leg.work)
-            await asyncio.to_thread(_stubbornly, partial(self._legs.park, leg, held, tell))
+            await _stubbornly(partial(self._legs.park, leg, held, tell))
             return None
         finally:
-            self.running.pop(leg.job, None)
+            # Its next leg may have begun here already.
+            if self.running.get(leg.job) == (leg, task):
+                del self.running[leg.job]
 
     def _request(self, roster: Roster, leg: Leg, watch: Listener) -> Request:
         node, work, wait = self._node, leg.work, roster.settings.escalation.timeout_seconds * leg.work.may_park
@@ -111,7 +124,7 @@ class Worker:
                 raise EndedError(Termination.ERROR, error.problem) from None
 
         async def ask(hold: int) -> None:
-            """An external executor cannot park, so it waits."""
+            """An external executor's own calls cannot park, so they wait."""
             held = [(View.of(roster.runtime(work.surface).gate, hold, carried.sensitivity), time.time() + wait)]
             await asyncio.to_thread(self._legs.show, leg, held, partial(notices, roster, work))
 
@@ -150,10 +163,10 @@ def _failure(leg: Leg, problem: str, termination: Termination = Termination.ERRO
     return RunResult(invocation_id=leg.job, agents=[leg.work.agent], termination=termination, problem=problem)
 
 
-def _stubbornly(step: Callable[[], T]) -> T:
-    """What a run has done is not given up because the database is away."""
+async def _stubbornly(step: Callable[[], None]) -> None:
+    """What a run has done is not given up because the database is away. It keeps no thread while it waits."""
     while True:
         try:
-            return step()
+            return await asyncio.to_thread(step)
         except UnavailableError:
-            time.sleep(1)
+            await asyncio.sleep(1)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import msgspec
 from cyclopts import App, Parameter
 
+from remit.agents.language.blocks import SESSION_MODES
 from remit.cli import jobs, served, terminal
 from remit.cli.served import CHANNEL, Database, Id
 from remit.cli.terminal import Flag, Json, Limit, Piece, say
@@ -23,7 +24,6 @@ app = App(name="cron", help="Schedules, which `remit up` runs. ID is a name, or 
 
 _Many = Annotated[tuple[str, ...], Parameter(show_default=False)]
 _STYLES = {"Active": "green", "DeadLetter": "bold red", "Failed": "red"}
-_SESSIONS = {"summary": "EphemeralWithSummary", "shared": "SharedPersistent", "fresh": "FullyEphemeral"}
 
 
 @app.command(name="list")
@@ -117,8 +117,9 @@ def add(
         roster = Roster(instance)
         if any(each.terms.name == name for each in _every(instance)):
             raise RemitError(f"There is already a schedule {name}", "Choose another name, or remove that one.")
-        given: dict[str, Any] = {"name": name, "agent": roster.runnable(agent), "cron": cron, "at": at, "timezone": tz}
-        given |= {"input": task, "policies": policy, "one_shot": one_shot, "session_mode": _SESSIONS[session]}
+        agent = roster.runnable(served.agent_in(roster, agent))
+        given: dict[str, Any] = {"name": name, "agent": agent, "cron": cron, "at": at, "timezone": tz}
+        given |= {"input": task, "policies": policy, "one_shot": one_shot, "session_mode": SESSION_MODES[session]}
         given |= {"max_concurrent": max_concurrent, "overlap": overlap, "missed": missed, "max_retries": max_retries}
         seconds = (
             int(times.parse_duration(jitter + "s" * jitter.isdigit()).total_seconds())
@@ -136,6 +137,10 @@ def add(
         if json:
             return terminal.print_ascii_json(_fields(made))
         say(f"Added {name}, as {made.id[:8]}. It first runs at {served.shown(made.next_run)}, by this machine's clock.")
+        try:
+            roster.check_delivery(terms.delivery)
+        except RemitError as error:
+            say((f"It cannot deliver yet. {error}", "yellow"))
         return served.note_if_down(instance)
 
 
@@ -200,7 +205,7 @@ def run(name: Id, /, *, database: Database = None, json: Json = False) -> None:
 
 
 @app.command
-def history(*, job: str | None = None, limit: Limit = 20, database: Database = None, json: Json = False) -> None:
+def history(job: str | None = None, *, limit: Limit = 20, database: Database = None, json: Json = False) -> None:
     """List the newest runs of schedules.
 
     Parameters

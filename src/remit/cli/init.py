@@ -174,6 +174,7 @@ def _start(folder: Path, files: dict[str, str], *, json: bool, force: bool = Fal
         if agent
         else "# Write an agent in agents/, and run `remit trust`"
     ]
+    steps += ["remit up    # to serve its webhook"] * any(each.source.webhooks for each in project.definitions.values())
     say()
     say("Next:")
     for step in steps:

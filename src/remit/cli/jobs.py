@@ -124,6 +124,7 @@ def cancel(name: Id, /, *, database: Database = None, json: Json = False) -> Non
     """Stop a job, or take it off the queue."""
     with served.opened(database, queues=True) as instance:
         instance.legs.cancel(name := instance.jobs.whole_id(name))
+        instance.record(CHANNEL, "job-cancelled", name, f"The job {name} was cancelled")
         job = instance.jobs.get(name)
     terminal.print_ascii_json(fields(job)) if json else say("Cancelled." if job.ended else "Its worker will stop it.")
 
@@ -140,8 +141,10 @@ def retry(name: Id, /, *, yes: Yes = False, database: Database = None, json: Jso
         )
         if has_acted and not yes and not terminal.confirm("What it did the first time may happen again. Run it?"):
             return 1
-        instance.record(CHANNEL, "job-retried", old.id, f"The {old.state} job {old.id} is to run again")
-        new = instance.jobs.get(instance.jobs.again(old.id))
+        with instance.store.writing() as tx:
+            name = instance.jobs.again(tx, old.id)
+            instance.record(CHANNEL, "job-retried", old.id, f"The {old.state} job {old.id} is to run again")
+        new = instance.jobs.get(name)
         if json:
             terminal.print_ascii_json(fields(new))
         else:

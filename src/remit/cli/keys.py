@@ -42,7 +42,7 @@ def create(
         from remit.automation.keys import Keys
         from remit.automation.roster import Roster
 
-        agents = [Roster(instance).find(each).name for each in agent]
+        agents = [served.agent_in(Roster(instance), each) for each in agent]
         key, token = Keys(instance.store).create(name, role, agents, times.after(expires))
     if json:
         return terminal.print_json(_fields(key) | {"key": token})

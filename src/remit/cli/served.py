@@ -17,6 +17,7 @@ from remit.tools.project import root_of
 
 if TYPE_CHECKING:
     from remit.automation.instance import Instance
+    from remit.automation.roster import Roster
 
 CHANNEL = "command-line"
 
@@ -49,6 +50,14 @@ def opened(database: str | None, *, queues: bool = False) -> Iterator["Instance"
         if queues:
             instance.queue.set_up()
         yield instance
+
+
+def agent_in(roster: "Roster", wanted: str) -> str:
+    """The roster's own error names no other agent, since it may go to a key that is not for them."""
+    try:
+        return roster.find(wanted).name
+    except RemitError as error:
+        raise RemitError(error.problem, f"Use one of: {', '.join(roster.agents) or 'none'}.") from None
 
 
 def note_if_down(instance: "Instance") -> None:

@@ -310,3 +310,8 @@ def test_guessing_is_slowed_and_shuts_no_key_out(up):
     statuses = {up.api.get("/agents", headers={"Authorization": "Bearer guess"}).status_code for _ in range(150)}
     assert statuses == {401, 429}
     assert up.api.get("/agents").status_code == 200
+
+
+def test_an_input_that_is_too_long_is_no_job(up):
+    answer = up.api.post("/workflows/execute", json={"workflow_id": "assistant", "parameters": "x" * (2**20 + 1)})
+    assert (answer.status_code, "longer than" in answer.text) == (400, True)

@@ -73,6 +73,24 @@ def test_a_stop_lets_jobs_end_and_keeps_the_place_of_one_that_cannot(studio, sta
     assert (studio.read("once.txt"), studio.read("brief.txt")) == ("x\n", "x\n")
 
 
+def test_many_jobs_that_end_in_an_outage_hold_up_no_request(studio, postgres):
+    studio.serve_scripts()
+    studio.write("began.txt", "", is_trusted=False)
+    environment = {"REMIT_DATABASE_URL": postgres.new_database(), "REMIT_MASTER_KEY": "a key for tests"}
+    task = script([["shell", {"command": "echo x >> began.txt; while [ ! -e go ]; do sleep 0.1; done"}]])
+    with Up(studio.user, environment=environment) as up:
+        for _ in range(8):
+            up.execute(input=task)
+        eventually(lambda: studio.read("began.txt") == "x\n" * 8)
+        postgres.stop()
+        try:
+            (studio.root / "go").touch()
+            eventually(lambda: len(studio.model.heard) == 16 and up.api.get("/health/ready").status_code == 503)
+            assert up.api.get("/agents", timeout=5).status_code == 503
+        finally:
+            postgres.start()
+
+
 def test_a_hold_that_nobody_answers_runs_out(studio):
     studio.configure("[escalation]\ntimeout_seconds = 1")
     studio.serve_scripts()

@@ -197,12 +197,15 @@ def test_only_an_admin_says_where_results_go(place, up):
         200,
         403,
     ]
-    assert (
-        up.api.put(
-            f"/schedules/{up.post('/schedules', delivering)['job_id']}", json={"input": "x"}, headers=operator
-        ).status_code
-        == 403
-    )
+    path = f"/schedules/{up.post('/schedules', delivering)['job_id']}"
+    assert up.api.put(path, json={"input": "x"}, headers=operator).status_code == 403
+    assert up.api.delete(path, headers=operator).status_code == 403
+
+
+def test_a_destination_cannot_draw_a_bots_token_to_another_server(up, listener):
+    channel = {"type": "channel_adapter", "adapter_name": "teams", "channel_id": "1", "server": listener.url}
+    body = {"name": "n", "agent_name": "assistant", "cron_expression": "@yearly"}
+    assert "`server`" in up.api.post("/schedules", json=body | {"delivery_config": {"channels": [channel]}}).text
 
 
 def test_telemetry_arrives_after_a_429_and_holds_nothing_that_was_said(place, up):

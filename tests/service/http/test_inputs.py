@@ -25,6 +25,8 @@ PEM = (
     .decode()
 )
 SETTINGS = f'''
+[data]
+confidential = ["private.txt"]
 [up]
 concurrency = 2
 queue_limit = 5
@@ -49,6 +51,7 @@ webhook issues { path "/hooks/github" provider github secret "vault://hooks/gith
 webhook payments { path "/hooks/stripe" provider stripe secret "env:STRIPE_SECRET" filter { json_path "$.type" contains "failed" } }
 webhook alerts { path "/hooks/slack" provider slack secret "env:STRIPE_SECRET" }
 webhook keyed { path "/hooks/keyed" }
+webhook also { path "/hooks/also" }
 webhook unset { path "/hooks/unset" provider github secret "vault://missing" }
 """
 
@@ -234,3 +237,56 @@ def test_one_port_can_serve_both(place):
             httpx2.get(f"{single.url}/api/v1/health").status_code,
         ) == (200, 200)
         assert "--port" in place.user.remit("up", "--port", single.url.rpartition(":")[2], status=1).stderr
+
+
+def test_uninstall_stops_it(studio):
+    with Up(studio.user) as server:
+        [step] = studio.user.json("uninstall", "--yes")["steps"]
+        assert (step.startswith("Stop remit's server on port"), server.process.wait(30)) == (True, 0)
+
+
+def test_one_idempotency_key_can_go_to_two_webhooks(up):
+    once = {"Idempotency-Key": str(uuid.uuid4())}
+    paths = ("/hooks/keyed", "/hooks/also", "/hooks/keyed")
+    assert [up.input.post(each, json={}, headers=once).status_code for each in paths] == [202, 202, 200]
+
+
+def test_a_sender_is_not_given_what_was_confidential(place, up):
+    place.write("private.txt", "the figures", is_trusted=False)
+    task = script([["read_file", {"path": "private.txt"}]], "the figures")
+    answer = up.input.post("/webhook", json={"prompt": task})
+    assert (answer.status_code, answer.json()["code"], "figures" in answer.text) == (403, "WITHHELD", False)
+    assert up.job(answer.json()["message_id"])["result"]["answer"] == "the figures"
+
+
+def test_a_reload_says_what_would_fail(place, up):
+    place.write(
+        "agents/later.symbi", 'agent later { }\nschedule mails { cron: "@yearly" deliver: "mailto:a@example.org" }'
+    )
+    eventually(lambda: "The schedule mails cannot deliver. There is no mail server" in up.log)
+    assert any("mails cannot deliver" in each for each in up.get("/status")["problems"])
+
+
+def test_a_signed_request_is_one_job_whichever_path_it_is_replayed_to(place, up):
+    place.configure(f'{SETTINGS}[http.webhook_verify]\nprovider = "github"\nsecret = "env:STRIPE_SECRET"\n')
+    try:
+        up.post("/reload")
+        first = github(up, '{"prompt": "Once."}', "/webhook").json()["message_id"]
+        up.job(first)
+        for path in ("/webhook", "/webhook/ASSISTANT", "/ops/1"):
+            assert github(up, '{"prompt": "Once."}', path).json() == {"status": "duplicate", "message_id": first}
+    finally:
+        place.configure(SETTINGS)
+        up.post("/reload")
+
+
+def test_each_key_has_its_own_rate(place, up):
+    first, second = ({"Authorization": f"Bearer {place.user.json('keys', 'create', each)['key']}"} for each in "ab")
+    place.configure(SETTINGS.replace("[up]", "[up]\nrequests_per_minute = 3"))
+    try:
+        eventually(lambda: up.api.get("/agents", headers=first).status_code == 429)
+        answers = [up.api.get("/agents", headers=second) for _ in range(4)]
+    finally:
+        place.configure(SETTINGS)
+    assert [each.status_code for each in answers] == [200, 200, 200, 429]
+    assert 15 <= int(answers[-1].headers["retry-after"]) <= 20

@@ -11,7 +11,10 @@ from remit.agents.language.tree import Node
 _SANDBOXES = ("bubblewrap", "seatbelt", "landlock", "podman", "docker", "gvisor", "firecracker", "openshell", "e2b")
 _TIERS = ("tier1", "tier2", "tier3")
 _SCHEDULE_OPTIONS = ("input", "jitter", "max_concurrent", "overlap", "missed", "max_retries", "session_mode")
+_SCHEDULE_CHOICES = {"overlap": ("skip", "wait"), "missed": ("once", "skip", "all")}
 _PROVIDERS = ("github", "stripe", "slack")
+_PLATFORMS = ("slack", "teams", "mattermost")
+SESSION_MODES = {"summary": "EphemeralWithSummary", "shared": "SharedPersistent", "fresh": "FullyEphemeral"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -171,8 +174,12 @@ def read_memory(document: Document, node: Node) -> MemoryBlock:
 def read_schedule(document: Document, node: Node) -> Schedule:
     known = ("cron", "at", "timezone", "agent", "policy", "one_shot", "audit", "deliver", *_SCHEDULE_OPTIONS)
     settings = Settings(document, [node], known)
-    jitter = settings.duration("jitter", bare_seconds=True)
+    settings.refuse_misspelt(known)
+    jitter = None if settings.values.get("jitter") == 0 else settings.duration("jitter", bare_seconds=True)
     options = {key: settings.values[key] for key in _SCHEDULE_OPTIONS if key in settings.values}
+    options |= {key: settings.choice(key, choices) for key, choices in _SCHEDULE_CHOICES.items() if key in options}
+    modes = SESSION_MODES | {each.lower(): each for each in SESSION_MODES.values()}
+    options |= {"session_mode": modes[mode]} if (mode := settings.choice("session_mode", list(modes))) else {}
     if ("cron" in settings.values) == ("at" in settings.values):
         remedy = 'Give `cron: "0 9 * * *"` to repeat, or `at: "2030-01-31T09:00:00Z"` to run once.'
         raise document.error(node.start, "a schedule needs exactly one of `cron` and `at`", remedy)
@@ -192,10 +199,11 @@ def read_schedule(document: Document, node: Node) -> Schedule:
 
 
 def read_webhook(document: Document, node: Node) -> Webhook:
-    settings = Settings(document, [node], ("path", "provider", "secret", "agent"))
+    settings = Settings(document, [node], known := ("path", "provider", "secret", "agent"))
+    settings.refuse_misspelt(known)
     if not (path := settings.text("path")):
         raise document.error(node.start, "this webhook has no `path`", 'Add one, such as `path "/hooks/github"`.')
-    provider = (settings.text("provider") or "").lower()
+    provider = (settings.word("provider", _PROVIDERS) or "").lower()
     filters = node.all("filter")
     return Webhook(
         name=node.text,
@@ -220,7 +228,8 @@ def _filter(document: Document, nodes: list[Node]) -> WebhookFilter:
 def read_channel(document: Document, node: Node) -> Channel:
     known = ("platform", "workspace", "channels", "default_agent", "dlp_profile", "audit_level", "default_deny")
     settings = Settings(document, [node], known)
-    if not (platform := settings.text("platform")):
+    settings.refuse_misspelt(known)
+    if not (platform := settings.word("platform", _PLATFORMS)):
         raise document.error(node.start, "this channel has no `platform`", 'Add one, such as `platform: "slack"`.')
     classes = Settings(document, node.all("data_classification"))
     return Channel(

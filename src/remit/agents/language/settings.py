@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
+from difflib import get_close_matches
 from typing import Any
 
 from remit.agents.language.errors import NEWLINE, Document, SourceError, either, quoted
@@ -17,6 +18,7 @@ _UNITS = {"s": 1, "m": 60, "h": 3600, "d": _DAY, "w": 7 * _DAY, "months": 30 * _
 _UNITS |= {"seconds": 1, "minutes": 60, "hours": 3600}
 _LONGEST = 1000 * _UNITS["y"]
 _DIGITS = 100
+_CLOSE = 0.85
 
 
 def unquote(text: str) -> str:
@@ -67,6 +69,19 @@ class Settings:
                 raise document.error(entry.start, problem, "Keep one of them.")
             self._nodes[key] = entry.children[0]
 
+    def refuse_misspelt(self, known: Sequence[str]) -> None:
+        """Where a key restricts something, ignoring one with a letter wrong would lift that in silence."""
+        for key in self.values:
+            if close := _meant(key, known):
+                problem = f"there is no key {quoted(key)}"
+                raise self._document.error(self._nodes[key].start, problem, f"Write `{close}`.")
+
+    def word(self, key: str, usual: Sequence[str]) -> str | None:
+        """Any text will do, but a misspelling of a usual one."""
+        if (value := self.text(key)) and (close := _meant(value, usual)):
+            raise self.wrong(key, either(usual), f"Write `{close}`.")
+        return value
+
     def wrong(self, key: str, wanted: str, remedy: str) -> SourceError:
         node = self._nodes[key]
         found = quoted(self._document.text[node.start : node.end])
@@ -109,3 +124,7 @@ class Settings:
             if 0 < (seconds := int(found[1].replace("_", "")) * unit) <= _LONGEST:
                 return timedelta(seconds=seconds)
         raise self.wrong(key, "a duration from a second to 1,000 years", "Write it like 30s, 15m, 8h or 90d.")
+
+
+def _meant(word: str, known: Sequence[str]) -> str | None:
+    return None if word.lower() in known else next(iter(get_close_matches(word.lower(), known, 1, _CLOSE)), None)

@@ -56,9 +56,10 @@ _PROVIDERS: dict[Provider, _Usual] = {
     "vllm": _Usual("http://127.0.0.1:8000/v1"),
     "llama.cpp": _Usual("http://127.0.0.1:8080/v1", "default"),
 }
+# In a log or a receipt, a word straight after such a name is masked.
 _SET_ONE_UP = (
-    "Put OPENAI_API_KEY, ANTHROPIC_API_KEY, GEMINI_API_KEY or OPENROUTER_API_KEY in .env, "
-    "or name a local model under [models.default] in remit.toml."
+    "Put one of these in .env: OPENAI_API_KEY, ANTHROPIC_API_KEY, GEMINI_API_KEY, OPENROUTER_API_KEY. "
+    "Or name a local model under [models.default] in remit.toml."
 )
 
 

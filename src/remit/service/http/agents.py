@@ -146,7 +146,7 @@ async def _change(caller: Caller, old: Registered | None, new: Registered | None
                 return
             node.registry.agents.remove(tx, subject.id)
             node.registry.reports.remove(tx, subject.id)
-            for schedule in (each for each in node.schedules.every(tx, [subject.name]) if each.status == "Active"):
+            for schedule in (each for each in node.schedules.every(tx, [subject.name]) if each.next_run):
                 node.schedules.pause(tx, schedule)
 
     await asyncio.to_thread(change)

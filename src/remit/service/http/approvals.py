@@ -2,6 +2,7 @@
 
 import asyncio
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from fastapi import APIRouter
@@ -9,10 +10,12 @@ from pydantic import BaseModel
 
 from remit.automation.holds import Answer, Held
 from remit.core import limits
+from remit.core.text import shorten
 from remit.service.http.access import Approver, Caller, Reader
 from remit.service.http.replies import Json, moment
 
 router = APIRouter(prefix="/approvals", tags=["approvals"])
+_REASON_CHARS = 120
 
 
 class Snapshot(BaseModel):
@@ -69,9 +72,11 @@ async def deny(caller: Approver, hold: str, body: Denying | None = None) -> Json
 async def _answer(caller: Caller, hold: str, digest: str | None, reason: str | None) -> Json:
     def answer() -> Json:
         held = _own(caller, hold)
-        caller.node.holds.answer(held, Answer(digest, "api"))
         word = "denied" if digest is None else "approved"
-        caller.record("answer", held.id, f"The hold of job {held.job} was {word}{f' ({reason})' * bool(reason)}")
+        # A long reason must not push the key's name out of the receipt.
+        why = f" ({shorten(reason, _REASON_CHARS)})" if reason else ""
+        record = partial(caller.record, "answer", held.id, f"The hold of job {held.job} was {word}{why}")
+        caller.node.holds.answer(held, Answer(digest, "api"), record)
         return get_approval(caller, hold)
 
     answered = await asyncio.to_thread(answer)

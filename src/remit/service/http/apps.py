@@ -17,7 +17,7 @@ from remit.service.http.replies import PROBLEMS, Json, answer_errors
 
 PREFIX = "/api/v1"
 
-_OF_THE_API = (f"{PREFIX}/", "/ws/", "/openapi.json", "/metrics", "/agents.md", "/.well-known/")
+_OF_THE_API = (f"{PREFIX}/", "/ws/", "/openapi.json/", "/metrics/", "/agents.md/", "/.well-known/")
 
 
 def runtime_api(door: Door, *, serves_agents_md: bool) -> ASGIApp:
@@ -29,9 +29,9 @@ def runtime_api(door: Door, *, serves_agents_md: bool) -> ASGIApp:
     return Bounded(app, lambda: limits.API_BODY_BYTES, door.node.telemetry, is_json=True)
 
 
-def http_input(door: Door, agent: str | None, origins: Sequence[str]) -> ASGIApp:
+def http_input(door: Door, agent: str | None, origins: Sequence[str], *, is_chat_only: bool) -> ASGIApp:
     app, node = _new_app(door, None), door.node
-    app.include_router(Inputs(door, agent).router)
+    app.include_router(Inputs(door, agent, is_chat_only=is_chat_only).router)
     bounded = Bounded(app, lambda: node.roster.settings.http.max_body_bytes, node.telemetry, is_json=False)
     headers = ["Authorization", "Idempotency-Key", "Prefer"]
     return CORSMiddleware(bounded, origins, allow_methods=["POST"], allow_headers=headers) if origins else bounded
@@ -41,7 +41,7 @@ def both(api: ASGIApp, inputs: ASGIApp) -> ASGIApp:
     """For a host that gives a service one port."""
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
-        await (api if scope["path"].startswith(_OF_THE_API) else inputs)(scope, receive, send)
+        await (api if f"{scope['path']}/".startswith(_OF_THE_API) else inputs)(scope, receive, send)
 
     return app
 

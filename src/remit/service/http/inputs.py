@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 from fastapi import APIRouter, Request
+from msgspec.structs import replace
 
 from remit.automation import signatures, webhooks
 from remit.automation.chat.hearing import Hearing
@@ -17,6 +18,8 @@ from remit.automation.tokens import JwtCheck
 from remit.automation.work import OPEN, Job, NewJob, State, Work
 from remit.core import limits, times
 from remit.core.errors import ForgedError, RemitError, UsageError
+from remit.core.labels import Sensitivity
+from remit.secrets.names import SHARED
 from remit.service.http.access import Allowance, Caller, Door, bearer, job_id
 from remit.service.http.replies import Json
 
@@ -27,9 +30,10 @@ _SECRET_SECONDS = 30
 
 
 class Inputs:
-    """`agent` stands in place of the one in `[http]`."""
+    """`agent` stands in place of the one in `[http]`. With `is_chat_only`, HTTP input is switched off."""
 
-    def __init__(self, door: Door, agent: str | None) -> None:
+    def __init__(self, door: Door, agent: str | None, *, is_chat_only: bool) -> None:
+        self._is_chat_only = is_chat_only
         self._door, self._node, self._agent = door, door.node, agent
         self._rate, self._waiting = Allowance(1), 0
         self._secrets: dict[tuple[str, str], tuple[str, float]] = {}
@@ -40,7 +44,7 @@ class Inputs:
         roster, path = self._node.roster, "/" + request.path_params["path"].strip("/")
         body, headers = await request.body(), dict(request.headers)
         try:
-            if mounted := roster.webhooks.get(path):
+            if not self._is_chat_only and (mounted := roster.webhooks.get(path)):
                 return await self._webhook(request, mounted, path, body)
             if channel := CHAT_PATHS.get(path) or (path.startswith("/chat/") and path.removeprefix("/chat/")):
                 return await self._chat(roster, channel, headers, body)
@@ -51,21 +55,25 @@ class Inputs:
     async def _webhook(self, request: Request, mounted: Mounted, path: str, body: bytes) -> Json:
         block = mounted.block
         if block.secret:
-            name = await self._verified(request, block.provider, block.secret, mounted.agent, path, body)
+            name = id_of("webhook", path, await self._verified(request, block.provider, block.secret, mounted.agent))
         else:
             caller = await self._caller(request)
             caller.agent(mounted.agent)
-            name = job_id(caller.key.id, request.headers.get("idempotency-key"))
+            name = job_id(f"{caller.key.id} {path}", request.headers.get("idempotency-key"))
         self._rate.take("", self._node.roster.settings.http.requests_per_second)
         payload, text = _payload(request, body)
-        if block.provider == "slack" and webhooks.field_of(payload, "type") == "url_verification":
-            return Json({"challenge": webhooks.field_of(payload, "challenge")})
+        if answer := webhooks.handshake(block.provider, payload):
+            return Json(answer)
         if not webhooks.passes(block.filter, payload):
             return Json({"status": "filtered"})
         work = Work(
             agent=mounted.agent, trigger="webhook", input=text, outsider=f"the webhook {block.name}", attempts=3
         )
-        is_new = await self._node.intake.submit(NewJob(name, work))
+        return await self._accept(NewJob(name, work))
+
+    async def _accept(self, new: NewJob) -> Json:
+        """Whoever replays a signed request learns nothing of what came of it."""
+        is_new, name = await self._node.intake.submit(new), new.id
         return Json(
             {"status": "execution_started" if is_new else "duplicate", "message_id": name}, 202 if is_new else 200
         )
@@ -86,30 +94,34 @@ class Inputs:
     async def _ask(self, request: Request, roster: Roster, path: str, body: bytes) -> Json:
         settings, own = roster.settings.http, "/" + roster.settings.http.path.strip("/")
         is_routed = any(each.path_prefix and path.startswith(each.path_prefix) for each in settings.routing_rules)
-        if not (is_routed or f"{path}/".startswith(own.rstrip("/") + "/")):
+        if self._is_chat_only or not (is_routed or f"{path}/".startswith(own.rstrip("/") + "/")):
             raise NotFoundError("Nothing is mounted here")
         if verifying := settings.webhook_verify:
-            name = await self._verified(request, verifying.provider, verifying.secret, "shared", path, body)
+            # The path is not signed, and many paths lead here, so it has no part in the id.
+            name = id_of("signed", await self._verified(request, verifying.provider, verifying.secret, SHARED))
             caller = Caller(self._node, Key("signature", "signature", "sender"))
         else:
             caller = await self._caller(request)
             name = job_id(caller.key.id, request.headers.get("idempotency-key"))
         self._rate.take("", settings.requests_per_second)
         payload, text = _payload(request, body)
+        if verifying and (answer := webhooks.handshake(verifying.provider, payload)):
+            return Json(answer)
         in_path = None if is_routed else path.removeprefix(own).strip("/")
         usual = self._agent or settings.agent or next(filter(caller.key.covers, roster.agents), "")
         agent = caller.runnable(
             in_path or webhooks.routed(settings.routing_rules, path, request.headers, payload) or usual
         )
-        waits = not verifying and "respond-async" not in request.headers.get("prefer", "").lower()
+        work = Work(agent=agent, trigger="input", input=webhooks.task_of(payload, text), outsider="HTTP input")
+        if verifying:
+            return await self._accept(NewJob(name, replace(work, trigger="webhook", attempts=3)))
+        waits = "respond-async" not in request.headers.get("prefer", "").lower()
         if waits and self._waiting >= settings.concurrency:
             remedy = "Try again later, or send `Prefer: respond-async`."
             raise BusyError(f"{settings.concurrency} requests are already waiting for answers", remedy)
-        task = webhooks.task_of(payload, text)
-        work = Work(agent=agent, trigger="input", input=task, outsider="HTTP input", attempts=1 if waits else 3)
         self._waiting += waits
         try:
-            is_new = await self._node.intake.submit(NewJob(name, work))
+            is_new = await self._node.intake.submit(NewJob(name, replace(work, attempts=1 if waits else 3)))
             if is_new and not waits:
                 return Json(_started(roster, agent, name), 202)
             job = await self._node.wait(name, settings.wait_seconds * is_new)
@@ -124,6 +136,9 @@ class Inputs:
                 return Json(about | {"error": "That request has not ended yet.", "code": "IN_PROGRESS"}, 409)
             return Json(about | {"state": job.state}, 202)
         result = job.result
+        if result.label is not Sensitivity.PUBLIC:
+            problem = f"The run read {result.label} data, so only the API gives its result."
+            return Json(about | {"status": job.state, "error": problem, "code": "WITHHELD"}, 403)
         provider, _, model = next(reversed(result.models), "").partition("/")
         about |= {"status": "completed" if job.state is State.SUCCEEDED else job.state, "response": result.answer}
         # Its sender is an outsider, who is told what ran and not what it gave.
@@ -148,15 +163,15 @@ class Inputs:
             return Caller(self._node, key).needing("send")
         raise ForgedError("There is no valid key", "Send `Authorization: Bearer` and a key or a JWT.")
 
-    async def _verified(self, request: Request, provider: str, secret: str, agent: str, path: str, body: bytes) -> str:
-        """Return the job's id. It comes only from what was signed, so a replay is a duplicate."""
+    async def _verified(self, request: Request, provider: str, secret: str, agent: str) -> str:
+        """Return the delivery's name. It comes only from what was signed, so a replay is a duplicate."""
         if (known := self._secrets.get((secret, agent))) is None or time.monotonic() - known[1] > _SECRET_SECONDS:
             try:
                 value = await asyncio.to_thread(self._node.roster.secret, secret, agent)
             except RemitError as error:
                 raise UnavailableError(error.problem) from None
             known = self._secrets[secret, agent] = value, time.monotonic()
-        return id_of("webhook", path, signatures.verify(provider, known[0], request.headers, body))
+        return signatures.verify(provider, known[0], request.headers, await request.body())
 
 
 def _started(roster: Roster, agent: str, job: str) -> dict[str, Any]:

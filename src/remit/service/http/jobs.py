@@ -162,15 +162,20 @@ async def get_job(caller: Reader, job: UUID, wait: _Wait = 0) -> JobView:
 @router.post("/jobs/{job}/cancel")
 def cancel_job(caller: Runner, job: UUID) -> JobView:
     caller.node.legs.cancel(_own(caller, job).id)
+    caller.record("job-cancelled", str(job), f"The job {job} was cancelled")
     return view_of(caller.node, _own(caller, job))
 
 
 @router.post("/jobs/{job}/retry")
 def retry_job(caller: Runner, job: UUID) -> JobView:
     """Run a job that did not succeed as a new one. Whatever the first did may then happen again."""
-    old = _own(caller, job)
-    caller.record("job-retried", old.id, f"The {old.state} job {old.id} is to run again")
-    return view_of(caller.node, caller.node.jobs.get(caller.node.jobs.again(old.id)))
+    node, old = caller.node, _own(caller, job)
+    with node.store.writing() as tx:
+        node.jobs.require_room(tx, node.roster.settings.up.queue_limit)
+        new = node.jobs.again(tx, old.id)
+        caller.record("job-retried", old.id, f"The {old.state} job {old.id} is to run again")
+    node.queue.wake()
+    return view_of(node, node.jobs.get(new))
 
 
 def view_of(node: Node, job: Job) -> JobView:

@@ -9,7 +9,7 @@ import msgspec
 from fastapi import APIRouter, Query
 from pydantic import BaseModel
 
-from remit.automation.destinations import Delivery
+from remit.automation.destinations import Chat, Delivery
 from remit.automation.schedules import Missed, Overlap, Schedule, SessionMode, Terms, require_own
 from remit.automation.store import Tx
 from remit.automation.work import Job, State
@@ -143,7 +143,9 @@ def update_schedule(caller: Runner, schedule: UUID, body: Update) -> Detail:
 @router.delete("/{schedule}")
 def delete_schedule(caller: Runner, schedule: UUID) -> Deleted:
     with caller.node.store.writing() as tx:
-        caller.node.schedules.remove(tx, old := _own(caller, tx, schedule))
+        if (old := _own(caller, tx, schedule)).terms.delivery.channels:
+            caller.needing("manage")
+        caller.node.schedules.remove(tx, old)
         caller.record("schedule", old.id, f"Removed the schedule {old.terms.name}")
     return Deleted(job_id=old.id, deleted=True)
 
@@ -186,6 +188,9 @@ def _revised(caller: Caller, old: Terms, body: Update) -> Terms:
         raise UsageError(str(error).replace("$.delivery", "delivery_config"), "See docs/schedules.md.") from None
     if terms.delivery not in (old.delivery, Delivery()):
         caller.needing("manage")
+    # The bot's token would go there.
+    if any(isinstance(each, Chat) and each.server for each in terms.delivery.channels):
+        raise UsageError("A destination cannot name a `server`", "Set `service_url` on the channel.")
     caller.node.roster.judges(terms.policies)
     return terms
 

@@ -30,6 +30,7 @@ class Listening:
     origins: Sequence[str]
     serves_agents_md: bool
     grace: float
+    is_chat_only: bool
 
 
 class _Server(uvicorn.Server):
@@ -42,7 +43,8 @@ async def serve(node: Node, how: Listening, on_ready: Callable[[], None]) -> Non
     """Until SIGTERM or SIGINT. A second one interrupts the jobs that the first was waiting for. SIGHUP reloads."""
     door, loop, stopped = Door(node, Keys(node.store, how.keys)), asyncio.get_running_loop(), asyncio.Event()
     api = apps.runtime_api(door, serves_agents_md=how.serves_agents_md)
-    inputs, own = apps.http_input(door, how.agent, how.origins), [each for each in how.inputs if each is not how.api]
+    inputs = apps.http_input(door, how.agent, how.origins, is_chat_only=how.is_chat_only)
+    own = [each for each in how.inputs if each is not how.api]
     servers = [(_server(apps.both(api, inputs) if how.api in how.inputs else api), [how.api])]
     servers += [(_server(inputs), own)] * bool(own)
     reloads = set[asyncio.Task[None]]()
