@@ -17,6 +17,8 @@ from remit.core import limits
 from remit.gate import upkeep
 from remit.service.mcp_server import AgentServer
 from tests.support.model_server import call
+from tests.support.studio import script, writing
+from tests.support.up import eventually
 
 TOKEN = "ghp_" + "a1B2" * 9
 
@@ -229,3 +231,23 @@ def test_a_schema_is_checked_only_with_a_listed_key(project, use):
             is expected
         )
     assert "not a JSON object" in use("verify_schema", fails=True, schema="[", public_key_url="vendor.pem")
+
+
+@pytest.mark.parametrize(("seconds", "is_approved"), [(30, True), (1, False)])
+def test_a_held_call_waits_for_the_approval_timeout(project, seconds, is_approved):
+    project.serve_scripts()
+    user, arguments = project.user, ["mcp", "serve", "--approval-timeout", str(seconds)]
+    command = StdioServerParameters(command=str(user.program), args=arguments, env=user.environment, cwd=project.root)
+
+    def approve():
+        [hold] = eventually(lambda: user.json("approvals", "list"))
+        user.remit("approvals", "approve", str(hold["id"]), "--digest", hold["digest"])
+
+    async def talk():
+        async with Client(command) as client:
+            calling = client.call_tool("invoke_agent", {"agent": "assistant", "prompt": script(writing("held.txt"))})
+            await asyncio.gather(calling, *([asyncio.to_thread(approve)] if is_approved else []))
+
+    asyncio.run(talk())
+    assert (project.root / "held.txt").exists() == is_approved
+    assert ("Nobody approved it in time" in project.model.results[0]) != is_approved

@@ -11,9 +11,9 @@ from cyclopts import Parameter
 
 from remit.agents.language.errors import SourceError
 from remit.agents.language.formatter import format_source
-from remit.agents.language.rules import file_problems
 from remit.agents.language.source import Source, parse
 from remit.agents.language.tree import Node
+from remit.automation.checking import can_check_times, source_problems
 from remit.cli import terminal
 from remit.cli.terminal import Flag, Json
 from remit.core import files, limits
@@ -31,6 +31,7 @@ _KINDS = {
     "functions": "function",
 }
 _BODIES = "Bodies are parsed and not executed: an agent runs as a conversation with a model."
+_TIMES = "The times of schedules are checked only with the extra `up`."
 _STDIN = "<stdin>"
 
 
@@ -59,8 +60,9 @@ def dsl(
         terminal.print_ascii_json({"valid": False, "error": _described(error)})
         return 1
 
-    warnings = file_problems(source)
+    warnings = source_problems(source)
     notes = [_BODIES] * any(each.has_body for group in (source.agents, source.functions) for each in group)
+    notes += [_TIMES] * bool(source.schedules and not can_check_times())
     blocks = {kind: _plain(getattr(source, kind)) for kind in _KINDS}
     if json:
         report = {"valid": True, "file": source.name, "metadata": source.metadata, **blocks, "notes": notes}

@@ -16,13 +16,13 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
 import remit
-from remit.agents.language.rules import file_problems
 from remit.agents.language.source import Source, SourceError, parse
 from remit.agents.project import AgentProject
 from remit.agents.results import RunResult, Termination
 from remit.agents.running import Request, run_agents
 from remit.agents.runtime import Runtime
 from remit.authority.store import Authority
+from remit.automation.checking import source_problems
 from remit.core import limits
 from remit.core.calls import digest_of
 from remit.core.errors import RemitError
@@ -233,7 +233,7 @@ def _outline(source: Source) -> dict[str, Any]:
         ],
         "schedules": [{name: getattr(each, name) for name in _SCHEDULE} for each in source.schedules],
         "channels": [{name: getattr(each, name) for name in _CHANNEL} for each in source.channels],
-        "warnings": list(map(str, file_problems(source))),
+        "warnings": list(map(str, source_problems(source))),
     }
 
 

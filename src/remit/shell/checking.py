@@ -8,10 +8,10 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, get_args
 
-from remit.agents.language.rules import file_problems
 from remit.agents.language.source import Agent, Schedule, Source, parse
 from remit.agents.project import AgentProject
 from remit.agents.tiers import strength
+from remit.automation.checking import source_problems
 from remit.core import limits, times
 from remit.core.errors import RemitError
 from remit.core.extras import require
@@ -60,7 +60,7 @@ def _is_above(value: str | None, most: str | None, order: Any) -> bool:
 
 def _source_problems(path: str, text: str, project: AgentProject, rules: Constraints) -> Iterator[str]:
     source = parse(text, path)
-    yield from map(str, file_problems(source))
+    yield from map(str, problems := source_problems(source))
     if Path(path).stem not in (each.name for each in source.agents):
         yield f"{path} has no agent {Path(path).stem}. Name the file after its agent."
     taken = {name.lower(): each.file for name, each in project.definitions.items()} | {ASSISTANT: "the shell"}
@@ -69,7 +69,7 @@ def _source_problems(path: str, text: str, project: AgentProject, rules: Constra
             yield f"{path}:{agent.line}: {other} has an agent {agent.name} already. Choose another name."
         for problem, key in _agent_breaches(agent, project, rules):
             yield _breach(f"{path}:{agent.line}", problem, key)
-    yield from _block_problems(source, rules)
+    yield from () if problems else _block_problems(source, rules)
 
 
 def _agent_breaches(agent: Agent, project: AgentProject, rules: Constraints) -> Iterator[tuple[str, str]]:

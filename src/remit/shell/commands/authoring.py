@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from remit.agents.language.rules import file_problems
 from remit.agents.language.source import parse
 from remit.agents.project import AgentProject
 from remit.agents.scaffolding import scaffolds
+from remit.automation.checking import source_problems
 from remit.core.errors import RemitError
 from remit.core.text import counted
 from remit.gate import projects
@@ -126,7 +126,7 @@ async def toggle_dsl(work: "Workspace", rest: str) -> None:
 
 async def check_source(work: "Workspace", text: str) -> None:
     source = parse(text, "the line")
-    for each in (problems := file_problems(source)):
+    for each in (problems := source_problems(source)):
         work.say(*problem(each))
     declared = ", ".join(f"{each.kind} {each.text}".strip() for each in source.tree.children) or "nothing"
     work.say(line(("It parses. ", "yellow" if problems else "green"), f"It declares {declared}."))
