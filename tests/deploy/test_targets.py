@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from remit.fleet.control.settings import read_settings
 from tests.deploy.stand_ins import PARAMETER, REGISTRY, SECRET, Aws, Recorder
 
 TOKEN, KEY = "the-admin-key-of-this-test", "the-model-key"
@@ -147,3 +148,25 @@ def test_compose_reads_the_file(shop, real, whose):
         "/state": "state",
     }
     assert {each["host_ip"] for each in service["ports"]} == {"127.0.0.1"}
+
+
+def test_the_fleets_compose_file_gives_settings_that_production_accepts(shop, real):
+    given = {
+        "URL": "https://fleet.example",
+        "OIDC_ISSUER": "https://id.example",
+        "OIDC_CLIENT_ID": "fleet",
+        "SIGNING_KEYS": bytes(range(32)).hex(),
+    }
+    variables = {f"REMIT_FLEET_{name}": value for name, value in given.items()} | {"POSTGRES_PASSWORD": "for-tests"}
+    done = offline(
+        shop,
+        real("docker-compose"),
+        "--file",
+        Path(__file__).parents[2] / "compose.fleet.yaml",
+        "config",
+        "--format=json",
+        **variables,
+    )
+    services = json.loads(done.stdout)["services"]
+    assert read_settings(services["api"]["environment"]) == read_settings(services["worker"]["environment"])
+    assert [each["host_ip"] for service in services.values() for each in service.get("ports", ())] == ["127.0.0.1"]
