@@ -1,5 +1,6 @@
 """Docker: one container, with its state in a volume that outlives it."""
 
+from remit.core import limits
 from remit.core.errors import RemitError
 from remit.deploy.deployment import DOCKER_HOST, READY, Deployment
 from remit.deploy.needs import API_TOKEN, variables_here
@@ -9,7 +10,6 @@ from remit.effects.network import endpoint
 # Docker's filters forbid user namespaces and mounts, and a masked /proc cannot be mounted afresh.
 _FOR_BUBBLEWRAP = ("seccomp=unconfined", "apparmor=unconfined", "systempaths=unconfined")
 _LABEL = "remit.bundle"
-_SHORTEST_TOKEN = 16
 
 
 def plan(deployment: Deployment) -> Plan:
@@ -67,8 +67,8 @@ def secrets(deployment: Deployment) -> dict[str, str]:
     if missing := [name for name in deployment.needs.secrets if name not in here]:
         remedy = "Put each in .env, or export it." + f" {make}" * (API_TOKEN in missing)
         raise RemitError(f"These secrets are not set: {', '.join(missing)}", remedy)
-    if len(here[API_TOKEN]) < _SHORTEST_TOKEN:
-        raise RemitError(f"{API_TOKEN} is shorter than {_SHORTEST_TOKEN} characters", make)
+    if len(here[API_TOKEN]) < limits.TOKEN_CHARS:
+        raise RemitError(f"{API_TOKEN} is shorter than {limits.TOKEN_CHARS} characters", make)
     return here
 
 
