@@ -58,6 +58,8 @@ class Legs:
             row = self._jobs.locked(tx, job)
             if row.leg != number or row.state not in (State.QUEUED, State.RUNNING):
                 return None
+            if (leg := self._opened(tx, row)) is None:
+                return None
             crashes = row.crashes + (row.state == State.RUNNING)
             if row.acted:
                 self._end(tx, row, result_of(row, Termination.UNCONFIRMED_EFFECTS, _CUT_SHORT))
@@ -68,7 +70,9 @@ class Legs:
             elif row.machine not in (None, self._store.machine):
                 self._requeue(tx, row, crashes=crashes)
             else:
-                return self._take(tx, row, worker, crashes)
+                taken = {"token": leg.token, "worker": worker, "started": row.started or time.time()}
+                self._jobs.change(tx, row.id, state=State.RUNNING, crashes=crashes, **taken)
+                return leg
         return None
 
     def act(self, leg: Leg) -> None:
@@ -138,17 +142,16 @@ class Legs:
                 for each in tell(name, view):
                     self._jobs.add(tx, each)
 
-    def _take(self, tx: Tx, row: sa.Row[Any], worker: str, crashes: int) -> Leg | None:
+    def _opened(self, tx: Tx, row: sa.Row[Any]) -> Leg | None:
+        """A job that cannot be read ends here, with nothing following from it."""
         try:
-            work, token = self._jobs.work_of(row), secrets.token_hex(8)
-            leg = Leg(row.id, token, work, self._journal(row), self._threads.of(tx, work))
+            work = self._jobs.work_of(row)
+            return Leg(row.id, secrets.token_hex(8), work, self._journal(row), self._threads.of(tx, work))
         except RemitError as error:
-            result = self._store.seal(f"result/{row.id}", result_of(row, Termination.ERROR, error.problem))
-            self._jobs.change(tx, row.id, state=State.FAILED, ended=time.time(), token=None, result=result)
-            return None
-        started = row.started or time.time()
-        self._jobs.change(tx, row.id, state=State.RUNNING, token=token, worker=worker, crashes=crashes, started=started)
-        return leg
+            result = result_of(row, Termination.UNCONFIRMED_EFFECTS if row.acted else Termination.ERROR, error.problem)
+        state, sealed = _STATES.get(result.termination, State.FAILED), self._store.seal(f"result/{row.id}", result)
+        self._jobs.change(tx, row.id, state=state, ended=time.time(), token=None, result=sealed)
+        return None
 
     def _journal(self, row: sa.Row[Any]) -> Journal:
         return self._store.unseal(f"journal/{row.id}", row.journal, Journal) if row.journal else Journal()

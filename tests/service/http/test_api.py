@@ -276,6 +276,15 @@ def test_a_bad_body_is_refused(up, body, status):
     assert (answer.status_code, set(answer.json())) == (status, {"error", "code", "details"})
 
 
+def test_a_body_is_json_whatever_curl_calls_it(up):
+    answer = up.api.post(
+        "/agents/assistant/execute",
+        content=b'{"input": "plain"}',
+        headers={"Content-Type": "application/x-www-form-urlencoded"},
+    )
+    assert up.job(answer.json()["execution_id"])["result"]["answer"] == "Heard: plain"
+
+
 def test_trusting_a_change_reloads_it_and_nothing_else_does(place, up):
     place.write("agents/newer.symbi", "agent newer { }", is_trusted=False)
     assert "changed since the project was trusted" in up.api.post("/reload").json()["error"]

@@ -19,6 +19,7 @@ from remit.automation.node import Node
 from remit.automation.roster import Listed
 from remit.automation.store import BusyError, NotFoundError, id_of
 from remit.core import limits
+from remit.core.calls import digest_of_value, parse_object
 from remit.core.errors import ForgedError, UsageError
 from remit.core.text import shorten
 from remit.service.http.replies import ForbiddenError
@@ -122,7 +123,11 @@ def door_of(connection: HTTPConnection) -> Door:
 
 def _with(right: Right) -> Callable[..., Awaitable[Caller]]:
     async def caller(request: Request, _: Annotated[object, Depends(_SCHEME)]) -> Caller:
-        return await door_of(request).admit(request, bearer(request), right)
+        admitted = await door_of(request).admit(request, bearer(request), right)
+        if (body := await request.body()).strip() not in (b"", b"null"):
+            # Whatever it holds must be within the limits of a call's arguments.
+            await asyncio.to_thread(lambda: digest_of_value(parse_object(body, "The body")))
+        return admitted
 
     return caller
 

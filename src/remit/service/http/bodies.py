@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from remit.core import limits
-from remit.core.calls import digest_of_value, parse_object
 from remit.core.errors import RemitError, UsageError
 from remit.service.http.replies import TooLargeError, refusal
 
@@ -16,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class Bounded:
-    """With `is_json`, a body must be an object within the limits of a call's arguments."""
+    """With `is_json`, a body is taken for JSON whatever its type, since `curl -d` calls it a form."""
 
     def __init__(self, app: ASGIApp, most: Callable[[], int], telemetry: "Telemetry | None", *, is_json: bool) -> None:
         self._app, self._most, self._telemetry, self._is_json = app, most, telemetry, is_json
@@ -37,6 +36,9 @@ class Bounded:
             response = refusal(error)
             response.headers["Connection"] = "close"
             return await response(scope, receive, counted)
+        if self._is_json:
+            others = (each for each in scope["headers"] if each[0] != b"content-type")
+            scope["headers"] = [*others, (b"content-type", b"application/json")]
         unread: list[Message] = [{"type": "http.request", "body": body}]
 
         async def again() -> Message:
@@ -62,6 +64,4 @@ class Bounded:
                         break
         except TimeoutError:
             raise UsageError(f"The body did not arrive in {limits.BODY_SECONDS} s") from None
-        if self._is_json and bytes(body).strip() not in (b"", b"null"):
-            digest_of_value(parse_object(bytes(body), "The body"))
         return bytes(body)
