@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint bench bench-up bench-agents bench-knowledge bench-console bench-mcp bench-sandbox bench-shell bench-skills mcp-servers symbiont-sdk axe dojo controls lock
+.PHONY: setup demo test lint bench bench-up bench-fleet bench-agents bench-knowledge bench-console bench-mcp bench-sandbox bench-shell bench-skills mcp-servers symbiont-sdk axe dojo controls lock
 
 setup: .venv/.ready
 
@@ -40,9 +40,12 @@ bench-skills: setup
 	.cache/peers/skills/bin/pip install --quiet cisco-ai-skill-scanner==2.3.2
 	$(BIN)/python benchmarks/skills.py --peer .cache/peers/skills/bin/skill-scanner $(SKILLS)
 
-# Needs PostgreSQL's server.
+# These two need PostgreSQL's server.
 bench-up: setup
 	$(BIN)/python benchmarks/up.py
+
+bench-fleet: setup
+	$(BIN)/python benchmarks/fleet.py
 
 bench-agents: setup
 	$(BIN)/python benchmarks/agents.py

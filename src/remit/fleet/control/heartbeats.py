@@ -93,7 +93,6 @@ class Beat:
             and read.digest not in ("", rollout.bundle_of(act, device).digest)
         )
         if is_ahead:
-            self._flag("drift", "high", "it has a bundle that this control plane has no record of")
             device["serial"] = read.serial + 1
         bundle = rollout.bundle_of(act, device) if device["serial"] else None
         self.noted |= {"serial": device["serial"], "bundle": bundle.digest if bundle else ""}
@@ -101,7 +100,8 @@ class Beat:
             self.noted["confirmed_serial"] = device["serial"]
             self._confirm()
             return None
-        if read.problem or read.serial < device["confirmed_serial"] or device["confirmed_serial"] == device["serial"]:
+        is_due = device["confirmed_serial"] <= read.serial < device["serial"] and not is_ahead
+        if read.problem or not is_due:
             detail = plain(read.problem) or f"It has the bundle {read.serial}, as {plain(read.digest) or 'nothing'}."
             self._flag("drift", "high", "its policy is not the one that was deployed", detail)
             act.update(

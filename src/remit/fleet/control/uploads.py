@@ -59,7 +59,8 @@ def _fields(asset: Asset) -> Row:
     content = digest_of(
         msgspec.json.encode([declared, details.get("digest"), details.get("command"), details.get("url")])
     )
-    about = {"kind": asset.kind, "name": plain(asset.name), "path": plain(asset.path, limits.PATH_CHARS)}
+    # A quarantine names it by its path, which must still be the device's own.
+    about = {"kind": asset.kind, "name": plain(asset.name), "path": asset.path[: limits.PATH_CHARS].replace("\0", "")}
     return about | {
         "guarded": asset.guarded,
         "details": details,
