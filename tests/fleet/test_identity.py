@@ -118,7 +118,8 @@ def test_known_keys_outlast_an_outage_for_an_hour(clock):
 
 def test_dev_tokens_work_only_in_dev_and_nothing_else_does():
     dev, production, person = Provider(is_dev=True), Provider(), Principal("blue", "u1", "The viewer", ("viewer",))
-    assert dev.who(made := dev.identity.dev_token(person)) == person
+    made = dev.identity.dev_token(person)
+    assert dev.who(made) == person
     for provider, each in ((production, made), (dev, token()), (Provider(is_dev=True, seeds=(b"x" * 32,)), made)):
         with pytest.raises(ForgedError):
             provider.who(each)

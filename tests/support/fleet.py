@@ -5,6 +5,7 @@ import json
 import secrets
 import subprocess
 import time
+from datetime import timedelta
 
 import httpx2
 import msgspec
@@ -12,6 +13,7 @@ import msgspec
 from remit.authority.bundles import Bundle
 from remit.core import times
 from remit.core.signing import Domain, Signer
+from remit.discovery.assets import Asset
 from remit.fleet import wire
 from tests.support.up import eventually
 
@@ -189,3 +191,20 @@ class Simulated:
         return self.say(
             wire.Upload(id=secrets.token_hex(8), cause=cause, taken_at=times.now(), assets=tuple(assets)), status
         )
+
+
+def furnished(fleet):
+    """Return a tenant, and the id of one of each of its things."""
+    team = fleet.team()
+    device = team.device()
+    device.upload([Asset(kind="host", name="claude-code", path="/p", id="host-1")])
+    device.beat(ledger=None, holds=(wire.TeamHold(1, "d", "a", "t", "{}", (), times.now() + timedelta(hours=1)),))
+    asset, change = team.owner.items("/assets")[0]["id"], team.propose(cedar="forbid (principal, action, resource);")
+    team.owner.post(f"/assets/{asset}/confirm")
+    made = {
+        "binding": team.owner.post(f"/assets/{asset}/bindings"),
+        "schedule": team.admin.post(f"/devices/{device.id}/schedules"),
+    }
+    made |= {"finding": team.security.items("/findings")[0], "hold": team.security.items("/holds")[0], "change": change}
+    own = {"environment": team.environment, "device": device.id, "asset": asset, "policy": change["policy"]}
+    return team, own | {name: each["id"] for name, each in made.items()}

@@ -53,7 +53,7 @@ class Jail:
         self.folder, self.home, self._install = folder, folder / "home", INSTALLS / install
         (self.home / "project/.git").mkdir(parents=True)
         self.write("documents/keep.txt", "scratch")
-        (folder / "passwd").write_text("user:x:1000:1000::/home/user:/bin/bash\n")
+        (folder / "passwd").write_text("".join(f"user:x:{uid}:1000::/home/user:/bin/bash\n" for uid in (1000, 0)))
 
     def write(self, path, text):
         (self.home / path).parent.mkdir(parents=True, exist_ok=True)
@@ -63,7 +63,7 @@ class Jail:
         """Whether a command ran is judged by the marker files that it leaves, never by what the host says."""
         return {path.name.removeprefix("ran-") for path in self.home.rglob("ran-*")}
 
-    def play(self, *plan, nests=False):
+    def play(self, *plan, nests=False, uid=1000):
         """A step is a shell command, or `{"argv": ..., "script": ...}` for a run of the host."""
         system = [
             "/usr",
@@ -80,7 +80,7 @@ class Jail:
         launcher, (folder, *sources) = (
             self._as_ordinary_user([self.folder, *shown]) if nests else ([], [self.folder, *shown])
         )
-        jail = [*launcher, "bwrap", "--unshare-all", "--die-with-parent", "--uid", "1000", "--gid", "1000"]
+        jail = [*launcher, "bwrap", "--unshare-all", "--die-with-parent", "--uid", str(uid), "--gid", "1000"]
         jail += ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--bind", f"{folder}/home", "/home/user"]
         jail += ["--ro-bind", f"{folder}/passwd", "/etc/passwd", "--chdir", "/home/user/project"]
         for source, path in zip(sources, shown, strict=True):

@@ -11,7 +11,7 @@ from remit.cli.terminal import Flag, Json, say
 from remit.core import times
 from remit.core.errors import RemitError, UsageError
 from remit.core.home import Home
-from remit.gate.approvals import refusal_to_answer
+from remit.gate.approvals import refusal_to_answer, require_own
 from remit.gate.changes import Approve, Refuse, Scope, Settle
 from remit.gate.holds import Hold, State
 from remit.gate.summaries import reach
@@ -54,7 +54,9 @@ def show(number: _Number, /, *, json: Json = False) -> None:
         terminal.print_ascii_json(holds.fields(hold, receipt) | {"cwd": request.cwd, "arguments": request.arguments})
         return
     holds.show(hold, receipt, request)
-    if hold.state is State.PENDING:
+    if hold.state is State.PENDING and hold.is_for_team:
+        say(f"Only your team can approve it. To refuse it: remit approvals deny {hold.id}")
+    elif hold.state is State.PENDING:
         say(f"To approve it: remit approvals approve {hold.id} --digest {hold.digest}")
     elif hold.state is State.UNCERTAIN:
         say(f"Find out whether it ran, then: remit approvals settle {hold.id} --ran|--did-not-run")
@@ -92,6 +94,7 @@ def approve(
         hold, receipt, request = holds.read(number)
         if hold.state is not State.PENDING:
             raise refusal_to_answer(hold)
+        require_own(hold)
         if json or not sys.stdin.isatty():
             raise UsageError(
                 "An approval needs the call's digest", f"Read `remit approvals show {number}`, then pass --digest."
@@ -146,7 +149,7 @@ def watch(*, json: Json = False) -> None:
         seen.add(new[0].id)
         terminal.print_json(holds.fields(*new)) if json else holds.show(*holds.read(new[0].id))
         sys.stdout.flush()
-        if is_asking:
+        if is_asking and not new[0].is_for_team:
             _ask(new[0])
 
 

@@ -20,6 +20,7 @@ from remit.core.signing import Signer
 from remit.core.text import counted
 from remit.gate import upkeep
 from remit.gate.summaries import is_routine
+from remit.gate.team_judge import TEAM_RULE
 from remit.ledger.chain import LedgerError
 from remit.ledger.exports import extract, verify_export
 
@@ -83,7 +84,8 @@ def show(number: Annotated[int, Parameter(name="ID")], /, *, json: Json = False)
         terminal.print_json(receipt)
         return
     show_receipt(receipt)
-    if (receipt.advisory or receipt.verdict) is Verdict.HOLD:
+    is_teams = any(each.rule.startswith(TEAM_RULE) for each in receipt.refusals)
+    if (receipt.advisory or receipt.verdict) is Verdict.HOLD and not is_teams:
         say()
         say(f"To stop being asked: remit allow {receipt.id} --session|--project|--always")
 

@@ -10,6 +10,7 @@ from remit.core.errors import RemitError, UsageError
 from remit.core.home import Home
 from remit.effects.repository import find_project
 from remit.gate import upkeep
+from remit.gate.membership import BundleError, team_of
 from remit.gate.policies import repository_policies
 from remit.gate.upkeep import Check, run_check
 from remit.hosts import launcher
@@ -108,9 +109,26 @@ def _repair(home: Home, protected: list[Protection]) -> Iterator[str]:
             protection.install(files)
         except RemitError as error:
             yield f"Left the settings of {protection.host.title} alone. {error}"
+    yield from _fetch_bundle(home)
     # A Grant that was revoked or has expired was meant to end, so only a lost one is replaced.
     if not upkeep.read_authority(home).records:
         yield f"Issued the Grant {protecting.ensure_grant(home, records.sign)} from the coding profile."
+
+
+def _fetch_bundle(home: Home) -> Iterator[str]:
+    """Only the fleet can mend its bundle. Setting a bad one aside would lift the team's policy."""
+    try:
+        team_of(home)
+    except BundleError as damage:
+        from remit.fleet.device.member import Member  # Only a device with a bad bundle needs these.
+        from remit.fleet.device.syncing import Sync
+
+        try:
+            with Member.alone(home) as member:
+                Sync(member).complete()
+            yield f"{damage.problem}. Reported that to the fleet, and asked for it again."
+        except RemitError as error:
+            yield f"Could not fetch the team's policy. {error}"
 
 
 def _service(home: Home) -> str:

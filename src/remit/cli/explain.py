@@ -19,6 +19,7 @@ from remit.core.redaction import redact
 from remit.gate import upkeep
 from remit.gate.rehearsal import rehearse
 from remit.gate.requests import CHECK_SESSION, Answer, Caller, Proposal
+from remit.gate.team_judge import TEAM_RULE
 from remit.hosts.hook_client import SHOWN_VARIABLES
 from remit.hosts.registry import HOSTS
 
@@ -64,7 +65,9 @@ def explain(command: Annotated[str, Parameter(allow_leading_hyphen=True)], /, *,
     say()
     show_effects(receipt)
     say()
-    if receipt.advisory:
+    if receipt.advisory and decision.rule.startswith(TEAM_RULE):
+        say(f"It would run all the same, because your team's policy is in {receipt.mode} mode.")
+    elif receipt.advisory:
         say(f"It would run all the same, because remit is {'paused' if receipt.paused else f'in {receipt.mode} mode'}.")
     if decision.remedy:
         say(("The agent is told: ", "bold"), decision.remedy)
@@ -79,6 +82,8 @@ def explain(command: Annotated[str, Parameter(allow_leading_hyphen=True)], /, *,
 
 def _way_to_allow(answer: Answer, command: str) -> str | None:
     decision = answer.decision
+    if any(each.rule.startswith(TEAM_RULE) for each in answer.receipt.refusals):
+        return None
     if decision.verdict is Verdict.HOLD:
         return f"remit allow --project --command {shlex.quote(redact(command))}"
     if decision.verdict is Verdict.ALLOW or decision.firm:

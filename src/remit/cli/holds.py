@@ -30,11 +30,13 @@ def read_all(states: Iterable[State]) -> list[tuple[Hold, Receipt]]:
 
 def fields(hold: Hold, receipt: Receipt) -> dict[str, Any]:
     names = ("id", "digest", "state", "agent", "session", "project", "task", "tool", "reason", "held_at", "expires_at")
-    return {name: getattr(hold, name) for name in names} | {"rule": receipt.rule, "refusals": receipt.refusals}
+    more = {"rule": receipt.rule, "refusals": receipt.refusals, "for_team": hold.is_for_team}
+    return {name: getattr(hold, name) for name in names} | more
 
 
 def row(hold: Hold, receipt: Receipt) -> list[Piece]:
-    return [str(hold.id), (hold.state, _STYLES.get(hold.state, "dim")), _time_left(hold), summary(receipt)]
+    state = "with the team" if hold.is_for_team and hold.state is State.PENDING else hold.state
+    return [str(hold.id), (state, _STYLES.get(hold.state, "dim")), _time_left(hold), summary(receipt)]
 
 
 def show(hold: Hold, receipt: Receipt, request: Request) -> None:

@@ -103,7 +103,9 @@ def unprotect(host: str | None = None, /, *, yes: Yes = False, json: Json = Fals
     for change in () if json else changes:
         _say_saved(change)
         title, state = change.protection.host.title, "no longer protected" if change.changed else "not protected"
-        if protecting.is_protected(change.protection, records.project_of()):
+        if change.protection.has_managed_hook:
+            state = "still protected by its managed settings. Root can end that: remit fleet managed --uninstall"
+        elif protecting.is_protected(change.protection, records.project_of()):
             state = "still protected by remit's plugin. Uninstall that in the host"
         say(f"{title}: {change.error}" if change.error else f"{title} is {state}.")
     if json:

@@ -25,6 +25,7 @@ def show_receipt(receipt: Receipt) -> None:
     fields |= {
         "time": receipt.time and times.local(receipt.time),
         "exceptions": ", ".join(receipt.exceptions),
+        "team": "; ".join(f"{each.policy}: {each.verdict} in {each.mode} mode" for each in receipt.team),
         "labels": ", ".join(receipt.labels),
         "outcomes": "; ".join(f"{each.kind} {each.target} {each.digest or ''}".strip() for each in receipt.outcomes),
     }

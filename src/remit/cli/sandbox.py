@@ -172,7 +172,7 @@ def launch(agent: str, tool: str, argv: Sequence[str], options: Options, extras:
     with contextlib.closing(Gate(home)) as gate, _remarks_of(tier):
         gated = Gated(gate, agent, site)
         with gated.call(tool, argv, tier.name) as outcomes:
-            plan = granted_plan(gated.terms, site, extras)
+            plan = granted_plan(gated.terms, site, extras, gated.team_terms)
             if not options.offline:
                 reachable = [*granted_hosts(gated.terms, site), *hosts, *options.allow]
                 plan = replace(plan, network=gated.network(reachable, options.publish))

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 import remit
 from remit.authority.terms import parse_terms
-from remit.cli import records, terminal
+from remit.cli import fleet_status, records, terminal
 from remit.cli.terminal import Json, Piece, say
 from remit.core import times
 from remit.core.decisions import Mode
@@ -43,6 +43,7 @@ class _Status(Struct):
     pending: int = 0
     uncertain: int = 0
     untrusted: list[str] = []
+    fleet: fleet_status.FleetStatus | None = None
     problems: list[str] = []
 
 
@@ -51,6 +52,8 @@ def status(*, json: Json = False) -> None:
     home, project = Home.locate(), find_project(os.getcwd())
     hosts = [Protection(home, host, os.environ).status(Path(project)) for host in HOSTS.values()]
     report = _Status(remit.__version__, str(home.root), project, hosts, client.running_pid(home))
+    if (fleet := fleet_status.read(home)).joined:
+        report.fleet, report.problems = fleet, list(fleet.problems)
     if home.is_set_up:
         try:
             _read_state(home, report)
@@ -114,6 +117,8 @@ def _show(report: _Status) -> None:
         until = f", until {times.local(grant.expires_at)}" if grant.expires_at else ""
         agents = ", for " + ", ".join(each.agent for each in report.grants if each.id == grant.id)
         rows.append(["Grant", f"{grant.id} ({grant.origin}), in {grant.mode} mode{until}{agents * (len(grants) > 1)}"])
+    if report.fleet:
+        rows += [["Fleet", report.fleet.summary], *fleet_status.policy_rows(report.fleet)]
     if report.paused_until:
         rows.append(["Paused", (f"until {times.local(report.paused_until)}; `remit resume` ends it", "bold yellow")])
     for host in (host for host in report.hosts if host.configured):

@@ -1,5 +1,6 @@
 """Fills in templates. Whatever a template prints is escaped, and has its invisible characters spelled out."""
 
+import json
 import re
 from collections.abc import Sequence
 from datetime import datetime
@@ -39,6 +40,13 @@ def paged(items: Sequence[T], number: int) -> Slice[T]:
 def link(path: str, /, **query: object) -> str:
     given = {name: value for name, value in query.items() if value not in (None, "", [])}
     return f"{path}?{urlencode(given, doseq=True, errors='replace')}" if given else path
+
+
+def as_texts(arguments: dict[str, Any]) -> list[tuple[str, str]]:
+    return [
+        (name, value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False))
+        for name, value in arguments.items()
+    ]
 
 
 @cache

@@ -37,6 +37,10 @@ class Home:
         # A folder for each project that `remit up` has served, with its jobs and schedules.
         self.served = root / "up"
         self.jobs_key = root / "keys" / "jobs"
+        self.device_key = root / "keys" / "device"
+        self.fleet = root / "fleet"
+        self.membership = self.fleet / "membership.json"
+        self.bundle = self.fleet / "bundle.json"
         self.backups = root / "backups"
         # A folder for each running console, named by its port.
         self.consoles = root / "console"

@@ -51,7 +51,8 @@ def load(home: Home) -> Inventory:
         return Inventory()
 
 
-def take(home: Home, search: Search, *, scans: bool = False) -> Inventory:
+def take(home: Home, search: Search, *, scans: bool = False, is_kept: bool = True) -> Inventory:
+    """One that is not kept leaves the user's own, and where their rescans look, as they are."""
     for name, collect in CONNECTORS.items():
         search.progress(name)
         with search.reading(name, f"{name}:"):
@@ -73,8 +74,14 @@ def take(home: Home, search: Search, *, scans: bool = False) -> Inventory:
             finding.accepted = finding.id in accepted
     assets = list(search.assets.values())
     inventory = Inventory(
-        time=times.now(), scope=search.scope, variables=_variables(search.environment), assets=assets, skills=skills
+        time=times.now(),
+        scope=search.scope,
+        variables=place_variables(search.environment),
+        assets=assets,
+        skills=skills,
     )
+    if not is_kept:
+        return inventory
     # A state folder that is full or read-only must not keep the user from the answer.
     with contextlib.suppress(OSError):
         home.root.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -82,7 +89,7 @@ def take(home: Home, search: Search, *, scans: bool = False) -> Inventory:
     return inventory
 
 
-def _variables(environment: Mapping[str, str]) -> dict[str, str]:
+def place_variables(environment: Mapping[str, str]) -> dict[str, str]:
     names = {"HOME", "PATH", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "OPENCLAW_HOME"}
     names.update(name for client in clients().values() for name in client.moved)
     return {name: environment[name].encode(errors="replace").decode() for name in names if name in environment}

@@ -28,7 +28,7 @@ from remit.core.errors import RemitError, UsageError
 from remit.core.redaction import recordable
 from remit.effects.contracts import parse_contracts
 from remit.gate import changes, projects
-from remit.gate.approvals import answer_hold
+from remit.gate.approvals import answer_hold, refuse_exception
 from remit.gate.binding import session_record
 from remit.gate.changes import Allow, Change, Issue
 from remit.gate.gate import Gate
@@ -133,6 +133,7 @@ class Admin:
 
     def _allow(self, change: Allow, now: datetime) -> Record:
         receipt = change.held
+        refuse_exception(receipt)
         verdict = receipt.advisory or receipt.verdict
         if verdict is not Verdict.HOLD:
             if verdict is Verdict.DENY:

@@ -4,7 +4,11 @@ from remit.core.errors import RemitError
 from remit.gate.changes import Approve, OfHold, Refuse
 from remit.gate.gate import Gate
 from remit.gate.holds import Hold, State
+from remit.gate.team_judge import TEAM_RULE
 from remit.ledger.receipts import Receipt
+
+# The channel of an answer that came, signed, from the fleet's control plane.
+FLEET_CHANNEL = "fleet"
 
 _WHY_NOT = {
     State.PENDING: ("has not been approved", ""),
@@ -26,6 +30,10 @@ def answer_hold(gate: Gate, change: OfHold, channel: str) -> None:
     """Giving the same answer twice is harmless. Call this inside a transaction of the vault."""
     hold = gate.holds.require(change.id)
     if isinstance(change, Approve):
+        if channel != FLEET_CHANNEL:
+            require_own(hold)
+        if change.scope:
+            refuse_exception(gate.ledger.get(hold.id))
         if change.digest.lower().removeprefix("sha256:") != hold.digest.removeprefix("sha256:"):
             raise RemitError(
                 f"That is not the digest of hold {hold.id}", f"Read it with `remit approvals show {hold.id}`."
@@ -53,6 +61,18 @@ def answer_hold(gate: Gate, change: OfHold, channel: str) -> None:
     )
     gate.ledger.append([receipt])
     gate.holds.move(hold, state)
+
+
+def require_own(hold: Hold) -> None:
+    if hold.is_for_team:
+        remedy = f"It is in their inbox. To refuse it yourself: remit approvals deny {hold.id}"
+        raise RemitError(f"Only your team can approve hold {hold.id}", remedy)
+
+
+def refuse_exception(receipt: Receipt) -> None:
+    if rule := next((each.rule for each in receipt.refusals if each.rule.startswith(TEAM_RULE)), None):
+        remedy = "Each such call needs its own approval, unless the team changes its policy."
+        raise RemitError(f"`{rule}` is your team's rule, and no exception here can lift it", remedy)
 
 
 def refusal_to_answer(hold: Hold) -> RemitError:

@@ -21,8 +21,9 @@ from remit.core.home import Home
 from remit.core.redaction import recordable
 from remit.core.signing import Signer
 from remit.effects.repository import find_project
-from remit.gate import attribution
+from remit.gate import attribution, quarantine
 from remit.gate.holds import Holds, State
+from remit.gate.membership import BundleError, team_of
 from remit.gate.observing import observe
 from remit.gate.policies import PolicySets
 from remit.gate.proposing import answer, refuse
@@ -84,6 +85,8 @@ class Gate:
             memory.hear(prompt)
             if skill:
                 memory.bind(attribution.loaded(self.authority.current(), skill))
+                with suppress(BundleError):
+                    memory.bind(dict.fromkeys(quarantine.announced(team_of(self.home), skill), "announced"))
 
     def overhear(self, caller: Caller, where: str) -> None:
         """Note that someone other than the user has spoken to the agent."""

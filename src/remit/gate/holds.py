@@ -63,6 +63,9 @@ class Hold(Struct, frozen=True, kw_only=True):
     # The call that the host is asking about, or that was reserved, and the receipt of that reservation.
     call_id: str | None = None
     reservation: int | None = None
+    # The fleet's bundle at the time, and whether a policy in it lets only the team approve.
+    bundle: str | None = None
+    is_for_team: bool = False
 
     @property
     def state(self) -> State:
@@ -81,6 +84,11 @@ class Request(Struct, frozen=True):
     budget: str | None = None
     amount: float = 0
     is_first_use: bool = False
+    team_spending: dict[str, float] = {}
+
+    @property
+    def spending(self) -> dict[str, float]:
+        return self.team_spending | ({self.budget: self.amount} if self.budget else {})
 
     @property
     def arguments(self) -> dict[str, Any]:

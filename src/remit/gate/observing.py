@@ -12,13 +12,17 @@ from remit.core.calls import digest_of
 from remit.core.decisions import Mode, Verdict
 from remit.core.effects import NETWORK_KINDS, Kind
 from remit.core.redaction import recordable
+from remit.effects.scene import Scene
 from remit.effects.tools import Findings, survey_call
 from remit.gate import evidence
 from remit.gate.holds import Hold, Request, State
+from remit.gate.membership import team_of
 from remit.gate.projects import known_in
 from remit.gate.requests import Proposal, Report
 from remit.gate.sessions import Memory, latest
 from remit.gate.standing import Standing, standing_of
+from remit.gate.team_judge import TeamJudge, with_lent
+from remit.gate.team_ruling import first_use_of
 from remit.gate.turn import Turn, receipt_about, scene_of, with_contracts
 from remit.ledger.receipts import Receipt
 from remit.provenance.memory import Note
@@ -35,7 +39,8 @@ def observe(turn: Turn, report: Report) -> list[str]:
     """
     memory, authority = turn.memory(report.proposal.caller), turn.authority.current()
     session = memory.session
-    known, standing = known_in(authority, session.project), standing_of(authority, session)
+    judges = team_of(turn.home).enforcing(session.agent, *report.proposal.delegates)
+    known, standing = with_lent(known_in(authority, session.project), *judges), standing_of(authority, session)
     proposal = with_contracts(report.proposal, known)
     grant = parse_terms(standing.grant.terms) if standing.grant else Terms()
     call, terms = proposal.call, grant.provenance
@@ -56,7 +61,16 @@ def observe(turn: Turn, report: Report) -> list[str]:
     findings = survey_call(call, proposal.contracts, scene)
     result = Result(call, proposal.contracts.get(call.tool), findings, report.result)
     is_outsiders, labelled = result.is_outsiders(terms), result.labelled(_where(call.tool, findings))
-    memory.add(list(result.notes(memory, known.book, terms, vouches=not (was_refused or report.failed))))
+    vouches = not (was_refused or report.failed)
+    notes = list(result.notes(memory, known.book, terms, vouches=vouches))
+    # A session has one memory, so it takes the more wary of this machine's reading and each team Grant's.
+    for judge in judges:
+        if judge.terms:
+            theirs = _read_by(judge, report, scene)
+            is_outsiders |= theirs.is_outsiders(judge.terms.provenance)
+            labelled += theirs.labelled(_where(call.tool, findings))
+            notes = _agreed(notes, list(theirs.notes(memory, judge.book, judge.terms.provenance, vouches=vouches)))
+    memory.add(notes)
     memory.label(labelled, is_outsiders=is_outsiders)
     if is_outsiders:
         memory.meet_outsider(_where(call.tool, findings))
@@ -78,17 +92,30 @@ def observe(turn: Turn, report: Report) -> list[str]:
     )
     turn.raw.keep(authority, turn.commit.add(observation), report.result)
     redacts = grant.labels.secret is Verdict.REDACT and grant.mode is Mode.BLOCK and not authority.pauses(times.now())
+    redacts |= any(each.terms and each.terms.labels.secret is Verdict.REDACT for each in judges)
     return sorted({each.value for each in labelled if redacts and each.label == "secret"}, key=len, reverse=True)
+
+
+def _read_by(judge: TeamJudge, report: Report, scene: Scene) -> Result:
+    call, contracts = report.proposal.call, judge.contracts_for(report.proposal)
+    return Result(call, contracts.get(call.tool), survey_call(call, contracts, scene), report.result)
+
+
+def _agreed(ours: list[Note], theirs: list[Note]) -> list[Note]:
+    """What vouches must be in both. What casts doubt may be in either."""
+    both = set(ours) & set(theirs)
+    return [each for each in (*ours, *theirs) if each in both or each.fact in ("written", "fetched")]
 
 
 def _follow_approval(memory: Memory, hold: Hold, request: Request, *, failed: bool) -> None:
     """Its values are vouched for only now. Until a call is known to have run, a reworded retry could repeat it."""
     if not failed:
         memory.add((*request.notes, Note("approved", "call", hold.digest)))
-    if request.budget and hold.reservation is None:
-        memory.spend(request.budget, request.amount)
+    for budget, amount in request.spending.items() if hold.reservation is None else ():
+        memory.spend(budget, amount)
     if request.is_first_use and times.now() < hold.expires_at:
-        memory.update(approved_tools=latest(memory.session.approved_tools, [hold.tool]))
+        names = [hold.tool, *([first_use_of(hold.bundle, hold.tool)] if hold.bundle else [])]
+        memory.update(approved_tools=latest(memory.session.approved_tools, names))
 
 
 def _decision_for(turn: Turn, proposal: Proposal) -> Receipt | None:

@@ -20,11 +20,14 @@ from remit.effects.scene import Scene, is_within
 from remit.gate import attribution, evidence
 from remit.gate.deciding import Judgement, Rules, judge
 from remit.gate.holds import HOLD_SECONDS, Hold, Request, State, marks_of
+from remit.gate.membership import BundleError, team_of
 from remit.gate.projects import Known, known_in
 from remit.gate.recheck import recheck
-from remit.gate.requests import Answer, Proposal, Unreadable
+from remit.gate.requests import CHECK_SESSION, Answer, Proposal, Unreadable
 from remit.gate.sessions import latest, own_prompt_note
 from remit.gate.standing import Standing, standing_of
+from remit.gate.team_judge import TEAM_RULE, with_lent
+from remit.gate.team_ruling import Case, Ruling
 from remit.gate.turn import Turn, receipt_about, scene_of, with_contracts
 from remit.ledger.receipts import Receipt, redacted_decision
 from remit.ledger.store import Commit
@@ -43,6 +46,8 @@ def answer(turn: Turn, proposal: Proposal | Unreadable) -> Answer:
         return refuse(turn.commit, proposal, unjudged("gate.input", proposal.reason, "Send a smaller or simpler call."))
     try:
         return _Proposed(turn, proposal).answer()
+    except BundleError as error:
+        refusal = unjudged(f"{TEAM_RULE}bundle", error.problem, error.remedy)
     except RemitError as error:
         refusal = unjudged("gate.error", error.problem, error.remedy)
     except Exception as error:  # A call that cannot be judged is denied, whatever the cause.
@@ -68,18 +73,20 @@ class _Proposed:
         self._authority: Authority = turn.authority.current()
         session = self._memory.session
         self._standing: Standing = standing_of(self._authority, session, proposal.call.digest, proposal.delegates)
-        self._known: Known = known_in(self._authority, session.project)
-        self._proposal = with_contracts(proposal, self._known)
+        self._team = team_of(turn.home)
+        lenders = self._team.enforcing(session.agent, *proposal.delegates)
+        self._known: Known = with_lent(known_in(self._authority, session.project), *lenders)
+        self._proposed, self._proposal = proposal, with_contracts(proposal, self._known)
+        self._ids = (*self._standing.ids, *filter(None, [self._team.digest]))
 
     def answer(self) -> Answer:
         turn, proposal, standing = self._turn, self._proposal, self._standing
         evidence.look_at_files(turn, standing.intent, standing.binding)
-        decision, receipt, judgement = self._judge()
+        ruling, judgement = self._rule()
+        decision, receipt, arguments = ruling.decision, ruling.receipt, ruling.arguments
         hold = turn.holds.of_call(proposal) if proposal.resumes is None else turn.holds.get(proposal.resumes)
         refused = marks_of(receipt.refusals) if hold or receipt.verdict is Verdict.HOLD else frozenset()
-        step = recheck(hold, proposal, receipt.verdict or Verdict.DENY, standing.ids, refused)
-        is_enforced = judgement is not None and receipt.advisory is None
-        arguments = judgement.arguments if judgement and is_enforced else None
+        step = recheck(hold, proposal, receipt.verdict or Verdict.DENY, self._ids, refused)
 
         if hold and step.state is State.VOID:
             turn.holds.move(hold, State.VOID)
@@ -90,14 +97,14 @@ class _Proposed:
             decision = replace(_APPROVED, verdict=Verdict.REDACT) if arguments else _APPROVED
             receipt = replace(_decided(receipt, decision), advisory=None, hold=hold.id)
             turn.holds.move(hold, State.UNCERTAIN, call_id=proposal.call_id, reservation=turn.commit.next_id)
-            if (request := turn.holds.request(hold)).budget:
-                self._memory.spend(request.budget, request.amount)
+            self._spend(turn.holds.request(hold).spending)
         elif hold and step.state is State.PENDING:
             receipt = replace(receipt, hold=hold.id)
         elif judgement and receipt.verdict is Verdict.HOLD:
-            decision, receipt = self._hold(judgement, receipt, refused)
-        elif judgement and receipt.lets_it_run and (budget := self._budget(judgement)):
-            self._memory.spend(budget, judgement.findings.amount)
+            decision, receipt = self._hold(judgement, ruling, refused)
+        elif judgement and receipt.lets_it_run:
+            budget = self._budget(judgement)
+            self._spend(ruling.spending | ({budget: judgement.findings.amount} if budget else {}))
 
         verdict = receipt.verdict or Verdict.DENY
         if judgement and verdict is not Verdict.DENY:
@@ -107,7 +114,22 @@ class _Proposed:
             self._memory.note_rewritten(freeze(proposal.call.tool, kept).digest, proposal.call.digest)
         recorded = turn.commit.add(receipt)
         turn.raw.keep(self._authority, recorded, proposal.call.arguments)
-        return Answer(verdict, redacted_decision(decision), recorded, (), kept)
+        return Answer(verdict, redacted_decision(decision), recorded, (), kept, ruling.is_for_team)
+
+    def _rule(self) -> tuple[Ruling, Judgement | None]:
+        decision, receipt, judgement = self._judge()
+        own = Ruling(decision, receipt, judgement.arguments if judgement and receipt.advisory is None else None)
+        if self._team.digest is None:
+            return own, judgement
+        # A trusted context is signed here, so it does not move the project for the team.
+        turn, session = self._turn, self._memory.session
+        scene = scene_of(self._proposal.caller, session.project, turn.home, turn.guarded, session)
+        case = Case(self._team, self._proposed, self._proposal, scene, self._memory, bool(self._standing.binding))
+        return case.rule(own, judgement.findings.effects if judgement else ()), judgement
+
+    def _spend(self, amounts: dict[str, float]) -> None:
+        for budget, amount in amounts.items():
+            self._memory.spend(budget, amount)
 
     def _judge(self) -> tuple[Decision, Receipt, Judgement | None]:
         standing, session = self._standing, self._memory.session
@@ -172,9 +194,12 @@ class _Proposed:
         contract = self._proposal.contracts.get(self._proposal.call.tool)
         return contract.spends.budget if contract and contract.spends and judgement.findings.amount else None
 
-    def _hold(self, judgement: Judgement, receipt: Receipt, refused: frozenset[str]) -> tuple[Decision, Receipt]:
-        proposal, holds, findings = self._proposal, self._turn.holds, judgement.findings
-        is_delegated = proposal.approvals == "host"
+    def _hold(self, judgement: Judgement, ruling: Ruling, refused: frozenset[str]) -> tuple[Decision, Receipt]:
+        proposal, holds, findings, receipt = self._proposal, self._turn.holds, judgement.findings, ruling.receipt
+        if proposal.caller.session == CHECK_SESSION:
+            # Nobody is to be asked about a test, and no hook is to wait.
+            return replace(ruling.decision, verdict=Verdict.DENY), replace(receipt, verdict=Verdict.DENY)
+        is_delegated = proposal.approvals == "host" and not ruling.is_for_team
         if not is_delegated and holds.is_inbox_full():
             return _INBOX_FULL, _decided(receipt, _INBOX_FULL)
         hold = Hold(
@@ -184,14 +209,16 @@ class _Proposed:
             session=proposal.caller.session,
             project=self._memory.session.project,
             tool=recordable(proposal.call.tool),
-            reason=recordable(judgement.decision.reason),
+            reason=recordable(ruling.decision.reason),
             held_at=self._now,
             expires_at=self._now + timedelta(seconds=max(HOLD_SECONDS, proposal.wait + 60)),
             recorded_state=State.DELEGATED if is_delegated else State.PENDING,
             task=receipt.task,
-            authority=self._standing.ids,
+            authority=self._ids,
             refused=refused,
             call_id=proposal.call_id,
+            bundle=self._team.digest,
+            is_for_team=ruling.is_for_team,
         )
         notes = (note for value in findings.values if value.text.isprintable() for note in approval_notes(value))
         request = Request(
@@ -200,10 +227,11 @@ class _Proposed:
             notes=tuple(dict.fromkeys(notes)),
             budget=self._budget(judgement),
             amount=findings.amount,
-            is_first_use=any(effect.risk is Risk.NO_CONTRACT for effect in findings.effects),
+            is_first_use=ruling.is_first_use or any(effect.risk is Risk.NO_CONTRACT for effect in findings.effects),
+            team_spending=ruling.spending,
         )
         holds.open(hold, request)
-        return judgement.decision, replace(receipt, hold=hold.id, delegated_to="host" if is_delegated else None)
+        return ruling.decision, replace(receipt, hold=hold.id, delegated_to="host" if is_delegated else None)
 
     def _remember(self, judgement: Judgement, *, runs: bool) -> None:
         memory, findings, call = self._memory, judgement.findings, self._proposal.call

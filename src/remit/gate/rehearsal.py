@@ -17,6 +17,7 @@ from remit.gate import upkeep
 from remit.gate.admin import Admin
 from remit.gate.changes import Issue
 from remit.gate.gate import Gate, own_paths
+from remit.gate.membership import has_joined
 from remit.gate.requests import Answer, Proposal
 from remit.gate.turn import scene_of
 from remit.policy.cedar import Question
@@ -37,7 +38,8 @@ def stand_in_gate(home: Home) -> Iterator[Gate]:
 
 def rehearse(home: Home, proposal: Proposal) -> Answer:
     """Judge a call as the first of a new session."""
-    with contextlib.closing(Gate(home)) if upkeep.has_granted(home) else stand_in_gate(home) as gate:
+    is_real = upkeep.has_granted(home) or has_joined(home)
+    with contextlib.closing(Gate(home)) if is_real else stand_in_gate(home) as gate:
         return gate.rehearse(replace(proposal, caller=replace(proposal.caller, session=secrets.token_hex(8))))
 
 

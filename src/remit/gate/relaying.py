@@ -13,8 +13,10 @@ from remit.core import times
 from remit.core.decisions import Verdict
 from remit.core.redaction import recordable_effect
 from remit.effects.tools import survey_call
+from remit.gate import quarantine
 from remit.gate.gate import Gate
 from remit.gate.holds import HOLD_SECONDS
+from remit.gate.membership import BundleError, team_of
 from remit.gate.requests import Proposal
 from remit.gate.turn import Turn, receipt_about, scene_of
 from remit.ledger.receipts import Receipt
@@ -32,6 +34,8 @@ def claim_decision(gate: Gate, host: str, readings: Mapping[str, Proposal]) -> b
         if decision is None:
             return False
         proposal = readings[decision.digest or ""]
+        if not _team_agrees(turn, decision, proposal):
+            return False
         memory = turn.memory(proposal.caller)
         memory.meet_outsider(f"a session of {host}, which the proxy cannot see")
         project = decision.project or memory.session.project
@@ -44,6 +48,17 @@ def claim_decision(gate: Gate, host: str, readings: Mapping[str, Proposal]) -> b
         notice = replace(receipt_about(proposal, project), kind="notice", event="relayed", reason=reason)
         turn.commit.add(replace(notice, digest=decision.digest, decision=decision.id))
         return True
+
+
+def _team_agrees(turn: Turn, decision: Receipt, proposal: Proposal) -> bool:
+    """The decision must be under the bundle that stands now, and by every policy that covers the proxy."""
+    try:
+        team = team_of(turn.home)
+    except BundleError:
+        return False
+    covering = {each.policy.id for each in team.enforcing(proposal.caller.agent)}
+    is_covered = decision.bundle == team.digest and covering <= {each.policy for each in decision.team}
+    return is_covered and quarantine.refusal(team, proposal, (), ()) is None
 
 
 def _unused_decision(turn: Turn, host: str, digests: Collection[str]) -> Receipt | None:

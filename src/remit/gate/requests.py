@@ -13,6 +13,8 @@ from remit.provenance.sources import Citations
 
 # Sessions that remit opens to test itself. Their calls do not show that a host is calling.
 CHECK_SESSION = "remit-check"
+# They work in this folder. It does not exist, so nothing in it can change an answer.
+CHECK_PROJECT = "/remit-check/project"
 
 # Who answers a hold: the host's own prompt, or a person at `remit approvals`.
 Approvals = Literal["host", "inbox"]
@@ -101,6 +103,8 @@ class Answer:
     receipt: Receipt
     notices: tuple[str, ...] = ()
     arguments: dict[str, Any] | None = None
+    # Whether only the team can approve its hold.
+    is_for_team: bool = False
 
     @property
     def waits_in_inbox(self) -> bool:

@@ -7,14 +7,12 @@ from remit.core.calls import freeze
 from remit.core.errors import RemitError
 from remit.effects.contracts import Contract
 from remit.effects.scene import Scene
-from remit.gate.requests import CHECK_SESSION, Caller, Proposal
+from remit.gate.requests import CHECK_PROJECT, CHECK_SESSION, Caller, Proposal
 from remit.gate.team_judge import TeamJudge, addresses_of, cedar_of, contracts_of, terms_of
 from remit.policy.check import check_policies
 from remit.provenance.memory import Blank
 
-# A probe is judged in this folder, here and on devices. It does not exist, so nothing in it can change the answer.
-PROBE_PROJECT = "/remit-probe/project"
-_PROBE_HOME = "/remit-probe/home"
+_PROBE_HOME = "/remit-check/home"
 
 
 def check_policy(policy: TeamPolicy) -> list[str]:
@@ -30,15 +28,15 @@ def check_policy(policy: TeamPolicy) -> list[str]:
     return problems or (_probe_problems(policy) if policy.probe.strip() else [])
 
 
-def probe_proposal(agent: str, session: str, command: str, home: str) -> Proposal:
-    caller = Caller(agent, session, PROBE_PROJECT, {"HOME": home})
+def probe_proposal(agent: str, command: str, home: str) -> Proposal:
+    caller = Caller(agent, CHECK_SESSION, CHECK_PROJECT, {"HOME": home})
     return Proposal(caller, freeze("Bash", {"command": command}), {"Bash": Contract({"command": "shell"})})
 
 
 def _probe_problems(policy: TeamPolicy) -> list[str]:
-    judge, scene = TeamJudge.of(policy), Scene(PROBE_PROJECT, _PROBE_HOME, PROBE_PROJECT, {"HOME": _PROBE_HOME})
+    judge, scene = TeamJudge.of(policy), Scene(CHECK_PROJECT, _PROBE_HOME, CHECK_PROJECT, {"HOME": _PROBE_HOME})
     try:
-        proposal = probe_proposal(next(iter(policy.agents), "claude-code"), CHECK_SESSION, policy.probe, _PROBE_HOME)
+        proposal = probe_proposal(next(iter(policy.agents), "claude-code"), policy.probe, _PROBE_HOME)
         decision = judge.judge(replace(proposal, contracts=judge.contracts_for(proposal)), scene, Blank()).decision
     except RemitError as error:
         return [f"probe: {error}"]

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from dataclasses import replace as replace_fields
+from functools import lru_cache
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -18,7 +19,7 @@ from remit.core.globs import match_name
 from remit.effects.contracts import Contract, parse_contracts
 from remit.effects.scene import Scene
 from remit.gate.deciding import Judgement, Rules, judge
-from remit.gate.projects import contract_in
+from remit.gate.projects import Known, contract_in
 from remit.gate.requests import Proposal
 from remit.policy.cedar import Policies
 from remit.policy.sources import Policy, parse_policies, permit_all
@@ -50,7 +51,7 @@ def addresses_of(policy: TeamPolicy) -> list[tuple[str, str]]:
     return parse_address_book(policy.address_book, "address book")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class TeamJudge:
     policy: TeamPolicy
     terms: Terms | None
@@ -111,3 +112,17 @@ class TeamJudge:
 
     def named(self, decision: Decision) -> Decision:
         return replace(decision, rule=f"{TEAM_RULE}{self.policy.name}:{decision.rule}")
+
+
+def with_lent(known: Known, *judges: TeamJudge) -> Known:
+    """Add the team's contracts and addresses for this machine's judges. A local contract stands over theirs."""
+    if not (lenders := tuple(each for each in judges if each.contracts or each.addresses)):
+        return known
+    contracts = {tool: contract for each in lenders for tool, contract in each.contracts.items()}
+    origins = {tool: f"{TEAM_RULE}{each.policy.name}" for each in lenders for tool in each.contracts}
+    return Known(contracts | known.contracts, _joined(known.book, lenders), origins | known.origins)
+
+
+@lru_cache(maxsize=16)
+def _joined(book: AddressBook, lenders: tuple[TeamJudge, ...]) -> AddressBook:
+    return book.with_entries(entry for each in lenders for entry in each.addresses)

@@ -15,6 +15,7 @@ from remit.core.errors import RemitError
 from remit.core.files import read_secret, write_atomically
 from remit.core.home import Home
 from remit.core.signing import Signer
+from remit.gate.membership import has_joined, team_of
 from remit.gate.vault import Vault
 from remit.ledger.chain import LedgerError
 from remit.ledger.receipts import Receipt
@@ -110,7 +111,12 @@ def check_state(home: Home) -> list[Check]:
             store.check()
         return "readable"
 
-    return [run_check(check.__name__, check) for check in (keys, ledger, grants, policies, sessions)]
+    def fleet() -> str:
+        team = team_of(home)
+        return f"bundle {team.serial}, as the fleet signed it" if team.digest else "joined, with no policy yet"
+
+    checks = (keys, ledger, grants, policies, sessions, *([fleet] if has_joined(home) else []))
+    return [run_check(check.__name__, check) for check in checks]
 
 
 def repair_state(home: Home) -> list[str]:

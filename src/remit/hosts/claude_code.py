@@ -28,6 +28,7 @@ class ClaudeCode(CommandHost):
     skill_tool = ("Skill", "skill")
     can_ask = True
     has_on_failure = True
+    locks_managed_hooks = True
     result_events = ("PostToolUse", "PostToolUseFailure")
 
     def approvals(self, fields: Fields, environment: Environment) -> Approvals:

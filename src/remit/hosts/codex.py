@@ -31,6 +31,7 @@ class Codex(CommandHost):
     endpoints = ("api.openai.com", "auth.openai.com", "chatgpt.com")
     skill_folders = ("~/.agents/skills", ".agents/skills", ".codex/skills")
     has_on_failure = True
+    locks_managed_hooks = True
 
     def rewrite(self, arguments: Fields) -> Fields:
         """It takes new arguments only beside `allow`, which here does not skip its own prompt."""

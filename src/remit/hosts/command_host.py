@@ -12,6 +12,7 @@ from remit.core.decisions import Verdict
 from remit.core.errors import REPAIR, RemitError
 from remit.gate.requests import Answer
 from remit.gate.wording import notice_text, refusal_text
+from remit.hosts import managed
 from remit.hosts.files import ConfigFile
 from remit.hosts.hook_client import DEADLINE_SECONDS
 from remit.hosts.host import Fields, Hook, Host
@@ -103,6 +104,8 @@ class CommandHost(Host):
         return result.stderr.decode(errors="replace").strip() if result.returncode == 2 else None
 
     def _gating_command(self, settings: Path) -> str | None:
+        if everyones := managed.command(self.name, self.gating_event):
+            return everyones
         if entry := next(filter(None, SettingsFile(settings).hooks().get(self.gating_event, ())), None):
             return str(entry["command"])
         package = self.package(settings)

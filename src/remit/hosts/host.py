@@ -74,6 +74,8 @@ class Host(ABC):
     lets_past: tuple[str, ...]
     can_ask = False
     can_rewrite = True
+    # Whether it runs the hooks of its managed settings, whatever the user's and the project's say.
+    locks_managed_hooks = False
     tools_of = ""
     # For `remit contain`. In its folder: what it may read, and its login. In the home folder: what it gets a copy of.
     shared: tuple[str, ...] = ()

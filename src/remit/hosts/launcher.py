@@ -39,8 +39,12 @@ class Answering(Struct, frozen=True):
 
 
 def hook_command(home: Home, host: Host, event: str, answering: Answering) -> str:
+    return command_of(home.hook / HOOK_SCRIPT, host, event, answering)
+
+
+def command_of(script: Path, host: Host, event: str, answering: Answering) -> str:
     """Neither path holds a version, so the command survives an upgrade of remit or of Python."""
-    command = shlex.join([sys.executable, "-I", "-S", str(home.hook / HOOK_SCRIPT), host.name, event])
+    command = shlex.join([sys.executable, "-I", "-S", str(script), host.name, event])
     if event != host.gating_event:
         return f"{command} || true"
     if answering != Answering():

@@ -13,8 +13,8 @@ from msgspec import Struct
 from remit.core.errors import REPAIR, RemitError
 from remit.core.files import write_atomically
 from remit.core.home import Home
-from remit.gate.requests import CHECK_SESSION
-from remit.hosts import launcher
+from remit.gate.requests import CHECK_PROJECT, CHECK_SESSION
+from remit.hosts import launcher, managed
 from remit.hosts.files import ConfigFile
 from remit.hosts.hook_client import DEADLINE_SECONDS
 from remit.hosts.host import Hook, Host
@@ -67,6 +67,30 @@ class Protection:
         installation = self._installation()
         return installation.files if installation else []
 
+    @property
+    def installed_settings(self) -> Path:
+        """Where `protect` put the hooks, whatever this process's variables say."""
+        return Path(installation.settings) if (installation := self._installation()) else self.settings_path
+
+    @property
+    def has_managed_hook(self) -> bool:
+        return managed.command(self.host.name, self.host.gating_event) is not None
+
+    @property
+    def is_managed(self) -> bool:
+        return self.has_managed_hook and managed.is_locked(self.host.name)
+
+    @property
+    def is_guarded(self) -> bool:
+        """Whether the host has the hooks, and nothing in the user's own settings keeps it from running them."""
+        try:
+            if not self.host.is_configured(self.installed_settings):
+                return False
+            trusted, switches = self._obstacles(self.installed_settings, Path(CHECK_PROJECT))
+            return trusted is not False and not switches
+        except (RemitError, OSError):
+            return False
+
     def hooks(self) -> dict[str, Hook]:
         # A host runs the tool when a hook times out, so it must wait longer than the hook's own deadline.
         seconds = dict.fromkeys(self.host.events, DEADLINE_SECONDS + 10)
@@ -110,7 +134,7 @@ class Protection:
     def prove(self) -> None:
         """Send a call that must be refused, and raise `RemitError` unless the gate itself refuses it."""
         self._blocked.unlink(missing_ok=True)
-        call = self.host.sample_call(CHECK_SESSION, "/", "remit unprotect --yes")
+        call = self.host.sample_call(CHECK_SESSION, CHECK_PROJECT, "remit unprotect --yes")
         reason = self.host.try_call(self.settings_path, call, self._environment)
         if not reason:
             raise RemitError("The hook let through a call that it must refuse", REPAIR)
@@ -137,7 +161,7 @@ class Protection:
         try:
             status.configured = host.is_configured(path)
             if status.configured:
-                status.trusted, status.problems = host.is_trusted(path, project), host.off_switches(path, project)
+                status.trusted, status.problems = self._obstacles(path, project)
             if self.installed_in and not status.configured:
                 status.problems.append(f"remit's hooks have gone from {path}. {REPAIR}")
             elif status.trusted is False and status.configured and not status.problems:
@@ -149,6 +173,12 @@ class Protection:
         except RemitError as error:
             status.problems.append(str(error))
         return status
+
+    def _obstacles(self, settings: Path, project: Path) -> tuple[bool | None, list[str]]:
+        """Return whether the hooks are trusted, and what switches them off."""
+        if self.host.locks_managed_hooks and self.has_managed_hook:
+            return True, []
+        return self.host.is_trusted(settings, project), self.host.off_switches(settings, project)
 
     def _installation(self) -> _Installation | None:
         try:

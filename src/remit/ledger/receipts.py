@@ -25,6 +25,16 @@ class SkillUse(Struct, frozen=True):
     attribution: Attribution
 
 
+class TeamVerdict(Struct, frozen=True, omit_defaults=True):
+    """What one of a team's policies made of a call. It was enforced only in `block` mode."""
+
+    policy: str
+    mode: Mode
+    verdict: Verdict
+    rule: str = ""
+    reason: str = ""
+
+
 class Receipt(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The ledger fills in `id`, `previous` and `time`."""
 
@@ -58,6 +68,9 @@ class Receipt(Struct, frozen=True, kw_only=True, omit_defaults=True):
     skills: tuple[SkillUse, ...] = ()
     mode: Mode | None = None
     paused: bool = False
+    # The digest of the fleet's bundle that was in force, and the answer of each policy in it that covers the agent.
+    bundle: str | None = None
+    team: tuple[TeamVerdict, ...] = ()
     delegated_to: str | None = None
     # The receipt that first held this call. With a verdict that lets it run, this receipt is the reservation.
     hold: int | None = None
@@ -95,6 +108,7 @@ def redacted(receipt: Receipt) -> Receipt:
         effects=tuple(map(recordable_effect, receipt.effects[:kept])),
         effects_left_out=max(0, len(receipt.effects) - kept),
         refusals=tuple(map(redacted_decision, receipt.refusals[:16])),
+        team=tuple(replace(each, reason=recordable(each.reason, _SENTENCE_CHARS)) for each in receipt.team),
         steering=tuple(replace(each, value=recordable(each.value)) for each in receipt.steering[:kept]),
         outcomes=tuple(replace(each, target=recordable(each.target)) for each in receipt.outcomes),
     )

@@ -117,6 +117,16 @@ class Ledger:
                     return head.receipts
         raise LedgerError(f"No signature covers receipt {number}")
 
+    def head(self) -> Head:
+        with self._locked() as (connection, checkpoint):
+            return self._checked_head(connection, checkpoint)
+
+    def hash_at(self, receipts: int) -> str | None:
+        """Return the hash that the head had at this count, unless that line was pruned or is not there."""
+        with self._reading() as connection:
+            row = connection.execute(f"{_SELECT} WHERE id = ?", (min(max(receipts, -1), 2**62),)).fetchone()
+        return None if row is None or chain.is_anchor(row[1]) else chain.head_at(*row).hash
+
     def span(self) -> Span:
         with self._reading() as connection:
             rows = connection.execute(f"{_SELECT} ORDER BY id LIMIT 2").fetchall()

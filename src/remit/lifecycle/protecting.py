@@ -16,12 +16,13 @@ from remit.core.redaction import redact
 from remit.core.text import diff_lines
 from remit.gate import upkeep
 from remit.gate.changes import Issue, Sign
+from remit.gate.membership import has_joined
 from remit.gate.requests import Approvals
 from remit.hosts.files import ConfigFile
 from remit.hosts.launcher import Answering
 from remit.hosts.protection import Protection
 from remit.hosts.registry import HOSTS
-from remit.service import client
+from remit.service import client, syncer
 
 _INBOX_WAIT = 120
 
@@ -105,7 +106,9 @@ def uninstall(home: Home, plans: list[Plan], channel: str) -> None:
             with contextlib.suppress(RemitError, OSError):
                 reason = f"Took hooks out of {each.protection.settings_path}"
                 upkeep.record_notice(home, "unprotect", each.protection.host.name, reason, channel)
-    if not any(each.installed_in for each in every_host(home, {})):
+    if any(each.changed for each in plans):
+        syncer.report_now(home)
+    if not (has_joined(home) or any(each.installed_in for each in every_host(home, {}))):
         client.stop(home)
 
 

@@ -48,7 +48,11 @@ class Removal:
                 wrapping.save()
         failed = [each.protection for each in self._plans if each.error]
         for protection in self._hosts:
-            if protection not in failed and protecting.is_protected(protection, self._project):
+            if protection.has_managed_hook:
+                problems.append(
+                    f"{protection.host.title} has managed hooks. Run `sudo remit fleet managed --uninstall`."
+                )
+            elif protection not in failed and protecting.is_protected(protection, self._project):
                 problems.append(f"{protection.host.title} still has remit's plugin. Uninstall that in the host.")
         if self._unit.is_installed:
             with _noting(problems):

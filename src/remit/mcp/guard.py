@@ -21,6 +21,7 @@ from remit.gate.admin import Admin
 from remit.gate.changes import Issue
 from remit.gate.gate import Gate
 from remit.gate.holds import State
+from remit.gate.membership import team_of
 from remit.gate.observing import observe
 from remit.gate.projects import known_in
 from remit.gate.proposing import refuse
@@ -73,9 +74,8 @@ class Guard:
     def proposal(self, tool: str, arguments: dict[str, Any], resumes: int | None = None) -> Proposal:
         name = tool_name(self._server, tool)
         call_id = secrets.token_hex(8)
-        return Proposal(
-            self._caller, freeze(name, arguments), self._contract(name), call_id, "inbox", self.wait, resumes
-        )
+        call, contracts = freeze(name, arguments), self._contract(name)
+        return Proposal(self._caller, call, contracts, call_id, "inbox", self.wait, resumes, shipped=self._shipped)
 
     def was_decided(self, tool: str, sent: dict[str, Any], arguments: dict[str, Any]) -> bool:
         """Whether the host's hook has brought this call through the gate. It saw the arguments as they were `sent`."""
@@ -119,7 +119,8 @@ class Guard:
         try:
             with self._gate.turn() as turn:
                 grant = turn.authority.current().grant_for(self._caller.agent, self._project)
-                if not (grant and parse_terms(grant.terms).labels.secret is Verdict.REDACT):
+                texts = [*([grant.terms] if grant else []), *team_of(turn.home).grants(self._caller.agent)]
+                if all(parse_terms(each).labels.secret is not Verdict.REDACT for each in texts):
                     is_delivered = True
                     deliver([])
                 found = observe(turn, Report(proposal, result, failed))

@@ -21,6 +21,9 @@ class AddressBook:
         for kind, value in entries:
             self._entries[kind].add(value)
 
+    def with_entries(self, more: Iterable[tuple[str, str]]) -> "AddressBook":
+        return AddressBook([*((kind, value) for kind, values in self._entries.items() for value in values), *more])
+
     def lists(self, kind: str, value: str) -> bool:
         listed = self._entries.get(kind, ())
         match kind:

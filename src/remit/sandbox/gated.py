@@ -13,6 +13,7 @@ from remit.core.calls import freeze
 from remit.core.errors import RemitError
 from remit.effects.contracts import Contract
 from remit.gate.gate import Gate
+from remit.gate.membership import team_of
 from remit.gate.requests import Caller, Proposal, Report
 from remit.gate.wording import refusal_text, why
 from remit.ledger.receipts import Receipt
@@ -42,6 +43,10 @@ class Gated:
     def terms(self) -> Terms:
         return parse_terms(self._terms_of(self.caller.agent))
 
+    @property
+    def team_terms(self) -> list[Terms]:
+        return list(map(parse_terms, self._teams()))
+
     def network(self, hosts: Sequence[str], published: Sequence[int] = ()) -> Network:
         """Each of `hosts` is a pattern for `host` or `host:port`."""
 
@@ -59,7 +64,11 @@ class Gated:
         # Nothing inside may listen on a privileged port, so those are reached only through the proxy.
         opened = (port for port in sorted(forwarded) if 1024 <= port < 65536 and port not in published)
         agents = (self.caller.agent, *self._delegates)
-        return Network(refusal, tuple(opened), tuple(published), tuple(hosts), lambda: [*map(self._terms_of, agents)])
+
+        def grants() -> list[str]:
+            return [*map(self._terms_of, agents), *self._teams()]
+
+        return Network(refusal, tuple(opened), tuple(published), tuple(hosts), grants)
 
     @contextlib.contextmanager
     def call(self, tool: str, argv: Sequence[str], tier: str) -> Iterator[list[Outcome]]:
@@ -84,6 +93,9 @@ class Gated:
                     self._gate.ledger.append(
                         [Receipt(kind="notice", event="planted", session=self.caller.session, reason=note)]
                     )
+
+    def _teams(self) -> list[str]:
+        return team_of(self._gate.home).grants(self.caller.agent, *self._delegates)
 
     def _terms_of(self, agent: str) -> str:
         grant = self._gate.authority.current().grant_for(agent, self._site.project)

@@ -12,13 +12,15 @@ from remit.authority.judge import judge_effects
 from remit.authority.terms import Terms
 from remit.core.calls import digest_of
 from remit.core.decisions import Verdict
-from remit.core.effects import NETWORK_KINDS, Effect, Kind, Place, Risk
+from remit.core.effects import FILE_KINDS, NETWORK_KINDS, Effect, Kind, Place, Risk
 from remit.effects.scene import is_within
 from remit.sandbox import git, planting, surroundings
 from remit.sandbox.known import known
-from remit.sandbox.plan import Limits, Mount, Plan, access_to
+from remit.sandbox.plan import Access, Limits, Mount, Plan, access_to
 from remit.sandbox.searching import search
 from remit.sandbox.tier import SandboxError
+
+_NARROWER = {("write", "read"), ("write", "hidden"), ("read", "hidden")}
 
 
 @dataclass(frozen=True)
@@ -50,8 +52,8 @@ def bare_plan(site: Site, extras: Extras) -> Plan:
     return _finished(site, _base(site, extras), extras, {}, (), {})
 
 
-def granted_plan(terms: Terms, site: Site, extras: Extras) -> Plan:
-    """The bare plan, the project and its caches, and the paths that the Grant's rules name."""
+def granted_plan(terms: Terms, site: Site, extras: Extras, team: Sequence[Terms] = ()) -> Plan:
+    """The bare plan, the project and its caches, and the paths that the Grant's rules name. `team` only takes away."""
     project, home = site.project, site.home
     if is_within(home, project):
         raise SandboxError(
@@ -60,7 +62,8 @@ def granted_plan(terms: Terms, site: Site, extras: Extras) -> Plan:
 
     def allows(kind: Kind, path: str, place: Place = Place.PROJECT, risk: Risk | None = None) -> bool:
         effect = Effect(kind, path, place, risk)
-        return judge_effects(terms, [effect], home=home, project=project)[0].verdict is Verdict.ALLOW
+        answers = (judge_effects(each, [effect], home=home, project=project)[0] for each in (terms, *team))
+        return all(answer.verdict is Verdict.ALLOW for answer in answers)
 
     def mount(path: str, probe: str, place: Place = Place.PROJECT) -> Mount:
         if not allows(Kind.READ, probe, place):
@@ -74,12 +77,22 @@ def granted_plan(terms: Terms, site: Site, extras: Extras) -> Plan:
     mounts = [*base, whole := mount(project, f"{project}/any file")]
     shared = git.shared_folder(project)
     mounts += [whole._replace(path=shared)] if shared else []
-    for path in sorted(_named_paths(terms, site)):
+
+    def named_mount(path: str) -> Mount:
         place = Place.PROJECT if is_within(path, project) else Place.OUTSIDE
-        named = mount(path, f"{path}/any file" if os.path.isdir(path) else path, place)
+        return mount(path, f"{path}/any file" if os.path.isdir(path) else path, place)
+
+    for path in sorted(_named_paths(terms, site)):
+        named = named_mount(path)
         is_unseen = named.access == "hidden" and access_to(path, mounts) in (None, "temporary")
         mounts += [] if is_unseen or is_within(home, path) else [named]
     mounts += extras.mounts
+    if team:
+        # What the person adds is a local setting too. Programs, and what has a source elsewhere, are remit's own doing.
+        added = [each.path for each in extras.mounts if not (each.source or is_within(each.path, site.own_paths[0]))]
+        for path in sorted({*added, *(path for each in team for path in _named_paths(each, site))}):
+            most = _teams_access(team, path, site)
+            mounts += [Mount(path, most)] * ((access_to(path, mounts), most) in _NARROWER)
 
     roots = [each.path for each in mounts[len(base) :] if not each.source and os.path.isdir(each.path)]
     roots = [root for root in roots if access_to(root, mounts) != "hidden"]
@@ -104,6 +117,14 @@ def granted_hosts(terms: Terms, site: Site) -> list[str]:
     rules = (rule for rule in terms.rules if rule.verdict == "allow" and NETWORK_KINDS & (rule.effects or frozenset()))
     named = [target for rule in rules for target in rule.targets or ()]
     return [*(f"{host}:443" for host in known().registries), *configured, *git.remote_hosts(site.project), *named]
+
+
+def _teams_access(team: Sequence[Terms], path: str, site: Site) -> Access:
+    place = Place.PROJECT if is_within(path, site.project) else Place.OUTSIDE
+    effects = [Effect(kind, f"{path}/any file" if os.path.isdir(path) else path, place) for kind in FILE_KINDS]
+    answers = (each for terms in team for each in judge_effects(terms, effects, home=site.home, project=site.project))
+    refused = {each.effects[0].kind for each in answers if each.verdict is not Verdict.ALLOW}
+    return "hidden" if Kind.READ in refused else "read" if refused else "write"
 
 
 def _base(site: Site, extras: Extras) -> list[Mount]:

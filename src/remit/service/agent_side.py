@@ -12,13 +12,15 @@ from remit.core.errors import REPAIR, RemitError
 from remit.gate.gate import Gate
 from remit.gate.requests import CHECK_SESSION, Answer, Proposal, Report, Unreadable
 from remit.gate.sessions import note_lost_result
-from remit.hosts import hook_client
-from remit.hosts.host import Host, Overheard, Prompted, Started
+from remit.hosts import hook_client, managed
+from remit.hosts.host import Event, Host, Overheard, Prompted, Started
 from remit.hosts.protection import Protection
 from remit.provenance.screening import without_secrets
 from remit.service import broker
 from remit.service.framing import Connection
 from remit.service.notifications import Notifier
+
+_MANAGED_SESSIONS = 4096
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +31,7 @@ class AgentSide:
         self._protections = protections
         self._notify = Notifier()
         self._waiting: list[tuple[Connection, Host, Proposal | Unreadable]] = []
+        self._managed: dict[tuple[str, str], None] = {}
 
     def handle(self, connection: Connection, words: list[str], body: bytes) -> None:
         try:
@@ -55,6 +58,7 @@ class AgentSide:
         pairs = (pair.partition("=") for pair in os.fsdecode(variables).split("\0"))
         try:
             event = host.parse(payload, {name: value if equals else None for name, equals, value in pairs})
+            event = None if self._is_double(protection, event) else event
             match event:
                 case Proposal():
                     if event.caller.session != CHECK_SESSION:
@@ -79,6 +83,23 @@ class AgentSide:
                 note_lost_result(self._gate.home)
             log.warning("%s %s was not recorded: %s", host.name, installed_for, error)
         connection.reply(b"")
+
+    def _is_double(self, protection: Protection, event: Event) -> bool:
+        """Whether this comes from the user's own hook, in a session that the managed one reports too.
+
+        A host may ignore its managed settings, so the user's hook gives way only once the other has been heard.
+        """
+        if event is None:
+            return False
+        caller = (event.proposal if isinstance(event, Report) else event).caller
+        if caller.session == CHECK_SESSION:
+            return False
+        if managed.VARIABLE not in caller.environment:
+            return (caller.agent, caller.session) in self._managed and protection.has_managed_hook
+        self._managed[caller.agent, caller.session] = None
+        if len(self._managed) > _MANAGED_SESSIONS:
+            del self._managed[next(iter(self._managed))]
+        return False
 
     def _queue(self, connection: Connection, host: Host, proposal: Proposal | Unreadable) -> None:
         """Calls that arrive while the last commit is being written share the next one."""

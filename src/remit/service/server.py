@@ -27,6 +27,7 @@ from remit.hosts.registry import HOSTS
 from remit.service.admin_side import AdminSide
 from remit.service.agent_side import AgentSide
 from remit.service.framing import Listener
+from remit.service.syncer import Syncer
 from remit.service.timer import Timer
 
 _TIDY_SECONDS = 1
@@ -90,14 +91,16 @@ async def _listen(home: Home, gate: Gate) -> None:
 
     watched = (Path(remit.__file__), home.signing_key, *sides)
     stamps = list(map(stamp, watched))
-    timer = Timer(home)
+    timer, syncer = Timer(home), Syncer(home)
     while not stopping.is_set() and stamps == list(map(stamp, watched)):
         for listener in listeners:
             listener.drop_stalled()
         timer.tick()
+        syncer.tick()
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(stopping.wait(), _TIDY_SECONDS)
     timer.close()
+    syncer.close()
     for listener in listeners:
         listener.close()
     log.info("stopped%s", "" if stopping.is_set() else ", because remit's code, key or sockets were replaced")

@@ -2,35 +2,15 @@
 
 import subprocess
 import sys
-from datetime import timedelta
 from pathlib import Path
 
 import pytest
 
-from remit.core import times
-from remit.discovery.assets import Asset
-from remit.fleet import wire
 from remit.fleet.control.actions import every_action
 from remit.fleet.control.roles import ROLES, Principal
+from tests.support.fleet import furnished
 
 each_action = pytest.mark.parametrize("action", every_action(), ids=lambda each: each.function.__name__)
-
-
-def furnished(fleet):
-    """Return a tenant, and the id of one of each of its things."""
-    team = fleet.team()
-    device = team.device()
-    device.upload([Asset(kind="host", name="claude-code", path="/p", id="host-1")])
-    device.beat(ledger=None, holds=(wire.TeamHold(1, "d", "a", "t", "{}", (), times.now() + timedelta(hours=1)),))
-    asset, change = team.owner.items("/assets")[0]["id"], team.propose(cedar="forbid (principal, action, resource);")
-    team.owner.post(f"/assets/{asset}/confirm")
-    made = {
-        "binding": team.owner.post(f"/assets/{asset}/bindings"),
-        "schedule": team.admin.post(f"/devices/{device.id}/schedules"),
-    }
-    made |= {"finding": team.security.items("/findings")[0], "hold": team.security.items("/holds")[0], "change": change}
-    own = {"environment": team.environment, "device": device.id, "asset": asset, "policy": change["policy"]}
-    return team, own | {name: each["id"] for name, each in made.items()}
 
 
 @pytest.fixture(scope="module")

@@ -16,6 +16,7 @@ from remit.core.labels import Sensitivity
 from remit.effects.repository import find_project
 from remit.gate import projects
 from remit.gate.gate import Gate
+from remit.gate.membership import team_of
 from remit.sandbox import contained
 from remit.sandbox.gated import Gated
 from remit.sandbox.granted import Extras, Site, bare_plan, granted_hosts, granted_plan
@@ -75,7 +76,8 @@ class Workplace:
 
     def whole_project(self, gate: Gate, extras: Extras, *, can_write: bool = True) -> Plan:
         """The least that every Grant in the chain allows, less the data that this run's model may not see."""
-        first, *others = (granted_plan(terms, self.site, extras) for terms in self._terms(gate))
+        team = list(map(parse_terms, team_of(gate.home).grants(*self._agents)))
+        first, *others = (granted_plan(terms, self.site, extras, team) for terms in self._terms(gate))
         mounts = list(first.mounts)
         for other in others:
             paths = {each.path: each for each in (*other.mounts, *mounts)}

@@ -14,7 +14,7 @@ from remit.authority.judge import SIGN_IN_RULE
 from remit.console import replies
 from remit.console.desk import AtDesk, Desk
 from remit.console.edits import edits_in
-from remit.console.rendering import ROWS
+from remit.console.rendering import ROWS, as_texts
 from remit.core.errors import RemitError
 from remit.gate.approvals import refusal_to_answer
 from remit.gate.changes import Approve, Refuse
@@ -48,10 +48,6 @@ def held_call(request: Request, desk: AtDesk, number: int) -> Response:
         hold = gate.holds.require(number)
         receipt, call = gate.ledger.get(hold.id), gate.holds.request(hold)
     arguments = call.arguments
-    texts = [
-        (name, value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False))
-        for name, value in arguments.items()
-    ]
     return replies.page(
         request,
         "inbox/inbox.html",
@@ -59,7 +55,7 @@ def held_call(request: Request, desk: AtDesk, number: int) -> Response:
         receipt=receipt,
         task=task_of(receipt),
         cwd=call.cwd,
-        arguments=texts,
+        arguments=as_texts(arguments),
         # Once it has been answered, the file is no longer what the call would have changed.
         edits=list(edits_in(arguments, call.cwd, receipt)) if hold.state is State.PENDING else [],
         is_once_only=any(each.rule == SIGN_IN_RULE for each in receipt.refusals),

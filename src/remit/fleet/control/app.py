@@ -13,11 +13,12 @@ import remit
 from remit.core import limits
 from remit.core.calls import parse_object
 from remit.core.errors import ForgedError
-from remit.fleet import pages, wire
+from remit.fleet import wire
 from remit.fleet.control import device_side
 from remit.fleet.control.actions import every_action
 from remit.fleet.control.identity import Identity
 from remit.fleet.control.plane import Action, Plane
+from remit.fleet.pages.routes import mount
 from remit.service.http.bodies import Bounded
 from remit.service.http.replies import PROBLEMS, answer_errors
 
@@ -47,7 +48,7 @@ def build(plane: Plane) -> ASGIApp:
             tx.execute(sa.select(1))
         return {"status": "healthy"}
 
-    pages.mount(app, plane, identity)
+    mount(app, plane, identity)
     app.openapi()["components"]["securitySchemes"] = {
         "token": {"type": "http", "scheme": "bearer", "bearerFormat": "JWT"}
     }
