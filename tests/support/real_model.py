@@ -171,13 +171,14 @@ def _convert(folder, target):
 
 
 def prepare():
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import hf_hub_download
 
     if not MODEL.exists():
         MODEL.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=MODEL.parent) as scratch:
-            files = ["config.json", "tokenizer.json", "model.safetensors"]
-            folder = Path(snapshot_download(f"HuggingFaceTB/{NAME}", allow_patterns=files, local_dir=scratch))
+            folder = Path(scratch)
+            for name in ("config.json", "tokenizer.json", "model.safetensors"):
+                hf_hub_download(f"HuggingFaceTB/{NAME}", name, local_dir=folder)
             _convert(folder, folder / MODEL.name)
             (folder / MODEL.name).rename(MODEL)
     print(MODEL)
