@@ -22,8 +22,10 @@ Role = Literal[
 Output = Literal["local", "derived", "lines", "same", "plain", "path", "paths", "environment", "downloaded", "none"]
 
 # These take all the operands that are left, options and all.
-COMMAND_ROLES = ("command", "guest", "launch", "tool")
+_COMMAND_ROLES = ("command", "guest", "launch", "tool")
 
+# Each word of a subcommand is looked for among this many operands.
+_SUBCOMMAND_REACH = 8
 _VERSIONED = re.compile(r"(?<=[a-z+])-?\d[\d.]*$|\.exe$")
 
 
@@ -64,38 +66,64 @@ class Entry(Struct, forbid_unknown_fields=True, dict=True):
             raise ValueError(f"no such role in {self.operands!r}")
         return layout
 
+    @cached_property
+    def _last_parsed(self) -> int | None:
+        """What follows a wrapped command, a script or a joined command line belongs to that and is not parsed."""
+        ends = (*_COMMAND_ROLES, "script", "shell...")
+        return next((at for at, role in enumerate(self._layout) if role in ends), None)
+
+    @cached_property
+    def has_subcommands(self) -> bool:
+        return self.handler == "git" or any(case.on for case in self.cases)
+
+    @cached_property
+    def _subcommands(self) -> list[list[str]]:
+        return [alternative.split() for alternative in self.on.split("|")]
+
+    @cached_property
+    def _first_words(self) -> frozenset[str] | None:
+        """One of these must be an operand for the case to fit. It is None if any word may do."""
+        firsts = frozenset(words[0] if words else "*" for words in self._subcommands)
+        return None if any("*" in word or "?" in word for word in firsts) else firsts
+
     def parse(self, arguments: list[str], skipped: int = 0) -> Parsed:
-        # What follows a wrapped command, a script or a joined command line belongs to that and is not parsed.
-        last = next(
-            (at for at, role in enumerate(self._layout) if role in (*COMMAND_ROLES, "script", "shell...")), None
-        )
-        return parse_options(
-            arguments, self._valued, clusters=self.clusters, stop_at=None if last is None else last + skipped
-        )
+        stop_at = None if self._last_parsed is None else self._last_parsed + skipped
+        return parse_options(arguments, self._valued, clusters=self.clusters, stop_at=stop_at)
 
     def assign_roles(self, operands: list[str]) -> Iterator[tuple[str, list[str]]]:
         """Share out the operands. A role ending in `...` takes all that the later roles leave."""
         at = 0
         for position, role in enumerate(self._layout):
-            takes_rest = role.endswith("...") or role in COMMAND_ROLES
+            takes_rest = role.endswith("...") or role in _COMMAND_ROLES
             end = max(at, len(operands) - (len(self._layout) - position - 1)) if takes_rest else at + 1
             yield role.removesuffix("..."), operands[at:end]
             at = end
 
-    def select(self, arguments: list[str], name: str = "") -> tuple["Entry", Parsed]:
-        """Return the first case that fits, or else this entry, and the arguments after any subcommand."""
-        parsed = self.parse(arguments)
+    def select(self, arguments: list[str], parsed: Parsed, name: str = "") -> tuple["Entry", Parsed]:
+        """Return the first case that fits, or else this entry, and the arguments after any subcommand.
+
+        `parsed` is the arguments as this entry parses them.
+        """
+        leading = {word.lower() for word in parsed.operands[:_SUBCOMMAND_REACH]}
         for case in self.cases:
-            taken = _subcommand_length(case.on, parsed)
+            if case._first_words and case._first_words.isdisjoint(leading):
+                continue
+            taken = case._subcommand_length(parsed)
             if taken is None or (case.named and name not in case.named.split()):
                 continue
             own = case.parse(arguments, taken)
             if case._fits(own):
-                taken = _subcommand_length(case.on, own) or taken
+                taken = case._subcommand_length(own) or taken
                 del own.operands[:taken]
                 own.separator = None if own.separator is None else max(own.separator - taken, 0)
                 return case, own
         return self, parsed
+
+    def _subcommand_length(self, parsed: Parsed) -> int | None:
+        for words in self._subcommands:
+            if (length := _match(words, parsed, 0)) is not None:
+                return length
+        return None
 
     def _fits(self, parsed: Parsed) -> bool:
         if self.given and not (parsed.has(self.given) or parsed.has_value(self.given)):
@@ -115,22 +143,10 @@ def special_names() -> Names:
     return shipped("remit.effects", "names.toml", Names)
 
 
-@cache
-def _alternatives(on: str) -> list[list[str]]:
-    return [alternative.split() for alternative in on.split("|")]
-
-
-def _subcommand_length(on: str, parsed: Parsed) -> int | None:
-    for words in _alternatives(on):
-        if (length := _match(words, parsed, 0)) is not None:
-            return length
-    return None
-
-
 def _match(words: list[str], parsed: Parsed, at: int) -> int | None:
     if not words:
         return at
-    for position in range(at, min(len(parsed.operands), at + 8)):
+    for position in range(at, min(len(parsed.operands), at + _SUBCOMMAND_REACH)):
         is_anywhere = words[0] == "**"
         fits = match_name(words[is_anywhere], parsed.operands[position].lower())
         if fits and (end := _match(words[1 + is_anywhere :], parsed, position + 1)) is not None:

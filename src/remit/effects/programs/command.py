@@ -25,7 +25,7 @@ class Command:
 
     @property
     def name(self) -> str:
-        return os.path.basename(self.argv[0]).lower()
+        return self.argv[0].rpartition("/")[2].lower()
 
     @property
     def arguments(self) -> list[str]:

@@ -51,17 +51,18 @@ def _judge(command: Command) -> str:
         interpreters.run_file(command, program)
         if not marks.GAP.search(command.path(program)) and survey.links:
             command = replace(command, argv=[command.path(program), *command.arguments])
-    shown = command.name if os.path.dirname(program) in _SYSTEM_FOLDERS else program
-    entry = find_entry(command.name)
+    name, arguments = command.name, command.arguments
+    shown = name if program.startswith("/") and os.path.dirname(program) in _SYSTEM_FOLDERS else program
+    entry = find_entry(name)
     if entry is None:
         survey.run(shown)
         return _judge_stranger(command)
-    has_subcommands = entry.handler == "git" or any(case.on for case in entry.cases)
-    first = "".join(entry.parse(command.arguments).operands[:1]) if has_subcommands else ""
+    parsed = entry.parse(arguments)
+    first = "".join(parsed.operands[:1]) if entry.has_subcommands else ""
     survey.run(f"{shown} {first}" if _SUBCOMMAND.fullmatch(first) else shown)
     if marks.GAP.search(first) and (entry.handler == "git" or any(case.risk for case in entry.cases)):
         survey.unknown("the subcommand is worked out as the command runs")
-    entry, parsed = entry.select(command.arguments, command.name)
+    entry, parsed = entry.select(arguments, parsed, name)
     if entry.risk and not parsed.has("--help -help", exactly=True):
         command.flag(entry.risk)
     return HANDLERS.get(entry.handler, apply_entry)(command, entry, parsed)

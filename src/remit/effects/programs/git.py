@@ -34,7 +34,8 @@ def git(command: Command, entry: Entry, parsed: Parsed) -> str:
             command.shell(value.removeprefix("!"))
         elif key.startswith(("url.", "remote.")):
             command.survey.unknown("a setting changes where git connects, or what it pushes")
-    chosen, own = (find_entry(f"git-{name}") or _OTHER_SUBCOMMAND).select(arguments)
+    subcommand = find_entry(f"git-{name}") or _OTHER_SUBCOMMAND
+    chosen, own = subcommand.select(arguments, subcommand.parse(arguments))
     if own.has("--help", exactly=True):
         return marks.LOCAL
     if chosen.risk:

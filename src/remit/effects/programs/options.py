@@ -21,6 +21,8 @@ class Parsed:
 
     def has(self, names: str, *, exactly: bool = False) -> bool:
         """Whether any of the space-separated options is given. A long one may be cut short, unless `exactly`."""
+        if not self.options:
+            return False
         wanted = [name for name in names.split() if "=" not in name]
         for name, value in self.options:
             if name in _SWITCHES and value is not None and value.lower() not in _SWITCHED_ON and name in wanted:

@@ -27,7 +27,7 @@ _NUMBERS = frozenset(["$", "!", "?", "RANDOM", "SRANDOM", "SECONDS", "BASHPID", 
 _ASSIGNED_NUMBER = re.compile(r"\b([A-Za-z_]\w*+)\s*+(?:[-+*/%]?=(?!=)|\+\+|--)|(?:\+\+|--)\s*+([A-Za-z_]\w*+)")
 # Arithmetic evaluates a subscript, substitutions included, wherever the text came from.
 _CODE_IN_SUBSCRIPT = re.compile(r"\w\[[^\]\n]{0,200}?(?:\$\(|`)")
-_EXPANDS = re.compile(r"[{~*?\[]")
+_EXPANDS = re.compile(r"[{*?\[]|(?<![^=])~")
 _TILDE = re.compile(r"([A-Za-z_]\w*=)?~([\w.+-]*)(?=/|$)")
 
 

@@ -41,7 +41,8 @@ class Flow(ABC):
 
     def run(self, node: Node, states: list[State]) -> Outcome:
         # Several states are compared with each other afterwards, and perhaps merged.
-        self.survey.step(len(states) + sum(state.size for state in states) // (256 if len(states) == 1 else 32))
+        size = states[0].size // 256 if len(states) == 1 else sum(state.size for state in states) // 32
+        self.survey.step(len(states) + size)
         self.survey.depth += 1
         if self.survey.depth > 3 * limits.SHELL_DEPTH:
             raise TooComplexError
@@ -81,6 +82,8 @@ class Flow(ABC):
 
     def _run(self, node: Node, states: list[State]) -> Outcome:
         match node:
+            case syntax.Simple() if len(states) == 1:
+                return self._in_one_state(node, states[0])
             case syntax.Pipeline():
                 return self._pipeline(node, states)
             case syntax.AndOr():

@@ -20,9 +20,8 @@ from remit.effects.shell.parser import Parser
 from remit.effects.shell.state import Outcome, State, alias_variable, distinct, keys_variable
 from remit.effects.survey import Survey
 
-_DECLARERS = frozenset(["declare", "export", "local", "readonly", "typeset"])
 # These take variable names, and bash evaluates any subscript in one.
-_NAMERS = _DECLARERS | {"let", "read", "mapfile", "unset", "test", "[", "wait", "getopts"}
+_NAMERS = syntax.DECLARERS | {"let", "read", "mapfile", "unset", "test", "[", "wait", "getopts"}
 _RESERVED_MARKS = re.compile("[\0\ufdd0-\ufdef]")
 
 
@@ -229,7 +228,7 @@ class Shell(Flow):
                 return Outcome.either([state])
             case "printf", ["-v", name, *rest]:
                 return Outcome([self.assign(state, name, judge_program(self._command(["printf", *rest], state)))], [])
-            case name, _ if name in _DECLARERS:
+            case name, _ if name in syntax.DECLARERS:
                 return self._declare(arguments, state)
         return None
 

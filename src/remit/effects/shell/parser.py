@@ -15,14 +15,15 @@ _RESERVED = re.compile(
 _BLANKS = re.compile(r"(?:[ \t]++|\\\n)*+(?:#[^\n]*+)?")
 _SPLIT_OPERATOR = re.compile(r"[<>(&|;](?:\\\n)+[<>(&|;-]")
 _REDIRECT = re.compile(r"(?:(\d+|\{\w+\})(?=[<>]))?(&>>|&>|<<<|<<-|<<|<&|<>|>&|>>|>\||[<>](?!\())", re.ASCII)
-_PLAIN_WORDS = re.compile(r"(?:[ \t]++[\w./=:,+@%-]++(?=[ \t\n;&|)]|\Z)){1,1000}+", re.ASCII)
+_PLAIN_NAME = re.compile(r"[\w./-]++(?=[ \t\n;&|)]|\Z)", re.ASCII)
+_PLAIN_WORDS = re.compile(r"(?:[ \t]++[\w./=:,+@%~^*-]++(?=[ \t\n;&|)]|\Z)){1,1000}+", re.ASCII)
+_COMMAND_END = re.compile(r"[ \t]*+(?=[\n;|)]|&&|\Z)")
 _ASSIGNED = re.compile(r"([A-Za-z_]\w*+)(?=\+?=|\[)", re.ASCII)
 _EQUALS = re.compile(r"\+?=")
 _FUNCTION = re.compile(r"([\w:.+-]++)[ \t]*+\([ \t]*+\)", re.ASCII)
 _TIME_OPTIONS = re.compile(r"(?:[ \t]+(?:-p|--)(?=\s))*")
 _CASE_END = re.compile(r";;&|;;|;&")
 _TEST_OPERATOR = re.compile(r"[()&|]|[<>](?!\()")
-_DECLARERS = frozenset(["declare", "export", "local", "readonly", "typeset"])
 
 
 class Parser(WordReader):
@@ -257,18 +258,22 @@ class Parser(WordReader):
 
     def _simple(self) -> Node:
         command = syntax.Simple([], [], [], [])
+        # Most words are plain, and taking those in one match makes parsing several times faster.
+        if name := self.match(_PLAIN_NAME):
+            self.step()
+            command.words.append([Text(name[0], quoted=False)])
         while True:
-            # Most arguments are plain, and taking those in one match makes parsing several times faster.
-            if command.words and literal(command.words[0]) not in _DECLARERS and (plain := self.match(_PLAIN_WORDS)):
+            may_assign = not command.words or literal(command.words[0]) in syntax.DECLARERS
+            if not may_assign and (plain := self.match(_PLAIN_WORDS)):
                 words = plain[0].split()
                 self.step(1 + len(words) // 8)
                 command.words += ([Text(word, quoted=False)] for word in words)
+            if self.match(_COMMAND_END):
+                break
             if redirect := self._redirect():
                 command.redirects.append(redirect)
-            elif not command.words and (assignment := self._assignment()):
-                command.assignments.append(assignment)
-            elif command.words and literal(command.words[0]) in _DECLARERS and (assignment := self._assignment()):
-                command.declared.append(assignment)
+            elif may_assign and (assignment := self._assignment()):
+                (command.declared if command.words else command.assignments).append(assignment)
             elif word := self.word():
                 command.words.append(word)
             else:

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+# The builtins whose arguments may be assignments.
+DECLARERS = frozenset(["declare", "export", "local", "readonly", "typeset"])
+
 
 @dataclass(slots=True)
 class Text:
@@ -152,7 +155,4 @@ class ShellSyntaxError(Exception):
 
 def literal(word: Word) -> str | None:
     """Return the word's text if it is unquoted and has nothing to expand."""
-    match word:
-        case [Text(value, False)]:
-            return value
-    return None
+    return part.value if len(word) == 1 and isinstance(part := word[0], Text) and not part.quoted else None
