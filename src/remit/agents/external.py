@@ -22,7 +22,6 @@ from remit.agents.run import Actor, Run
 from remit.agents.settings import ModelSettings
 from remit.agents.tools.base import Done, Ready
 from remit.agents.tools.workplace import Workplace
-from remit.authority.records import Grant
 from remit.authority.terms import profile_text
 from remit.core.calls import digest_of, freeze
 from remit.core.decisions import Verdict
@@ -92,13 +91,7 @@ def check(run: Run, actor: Actor) -> None:
         raise RemitError(problem.rstrip("."))
     gate, project = run.runtime.gate, find_project(_target(run))
     run.runtime.ensure_grant(actor.definition, project)
-    authority = gate.authority.current()
-    # A Grant that was revoked was meant to end, so only a host that never had one is given one.
-    if not any(
-        each.agent in (None, _HOST.name) and each.project in (None, project)
-        for each in authority.records
-        if isinstance(each, Grant) and not each.skill
-    ):
+    if not gate.authority.current().has_ever_covered(_HOST.name, project, is_host=True):
         Admin(gate, "command-line").apply(Issue(profile_text("coding"), "coding", _HOST.name, project))
 
 

@@ -241,7 +241,7 @@ def _trusted_settings(home: Home, project: AgentProject) -> Settings:
     """They can name a server or a model, so a repository's own count only once they are signed."""
     settings, usual = project.settings, Settings()
     if (settings.knowledge, settings.agentpin) != (usual.knowledge, usual.agentpin):
-        authority = upkeep.read_authority(home) if home.is_set_up else Authority([])
+        authority = upkeep.authority_or_empty(home)
         for name in (name for name in project.untrusted(authority) if name in projects.SETTINGS):
             raise RemitError(f"{name} is not trusted as it stands", _TRUST)
     return settings

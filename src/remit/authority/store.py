@@ -91,11 +91,11 @@ class Authority:
         )
         return max(fitting, key=lambda grant: (bool(grant.project), bool(grant.agent), grant.issued_at), default=None)
 
-    def has_ever_covered(self, agent: str, project: str) -> bool:
+    def has_ever_covered(self, agent: str, project: str, *, is_host: bool = False) -> bool:
         """A Grant that has ended counts, or revoking it would only bring a new one. The stock one is for hosts."""
         grants = (each for each in self.records if isinstance(each, Grant) and not each.skill)
         fitting = (each for each in grants if each.agent in (None, agent) and each.project in (None, project))
-        return any(each.agent or each.project or each.origin != "coding" for each in fitting)
+        return any(is_host or each.agent or each.project or each.origin != "coding" for each in fitting)
 
     def grant_of_scope(self, agent: str | None, project: str | None, skill: str | None = None) -> Grant | None:
         scope = agent, project, skill

@@ -36,7 +36,7 @@ All = Annotated[bool, Parameter(name="--all", help="Include those that have ende
 
 def authority() -> Authority:
     home = Home.locate()
-    return upkeep.read_authority(home) if home.is_set_up else Authority([])
+    return upkeep.authority_or_empty(home)
 
 
 @contextlib.contextmanager

@@ -9,7 +9,6 @@ from pathlib import Path
 from remit.agents.language.source import Source, parse
 from remit.agents.project import AgentProject, Definition
 from remit.agents.runtime import Runtime
-from remit.authority.store import Authority
 from remit.core import limits
 from remit.core.errors import RemitError, UsageError
 from remit.core.files import read_bytes
@@ -47,7 +46,7 @@ class Contents:
 def gather(home: Home, root: Path, wanted: str | None, included: Sequence[Path]) -> Contents:
     project = AgentProject(root)
     first = _chosen(project, wanted)
-    project.require_trust(upkeep.read_authority(home) if home.is_set_up else Authority([]))
+    project.require_trust(upkeep.authority_or_empty(home))
     runtimes = [Runtime(home, project, surface=each) for each in SURFACES]
     for runtime in runtimes:
         asyncio.run(runtime.close())

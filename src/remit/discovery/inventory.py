@@ -59,7 +59,7 @@ def take(home: Home, search: Search, *, scans: bool = False, is_kept: bool = Tru
             collect(search)
     authority = Authority([])
     with search.reading("remit", home.authority):
-        authority = upkeep.read_authority(home) if home.is_set_up else authority
+        authority = upkeep.authority_or_empty(home)
     assessing.assess_hosts(search, home, authority)
     skills = tracking.track(search, authority, load(home).skills, scans=scans)
     assessing.assess_others(search)

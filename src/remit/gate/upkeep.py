@@ -61,6 +61,11 @@ def read_authority(home: Home) -> Authority:
     return AuthorityStore(home.authority, Signer.load(home.signing_key)).current()
 
 
+def authority_or_empty(home: Home) -> Authority:
+    """For whatever can be asked before remit has been set up."""
+    return read_authority(home) if home.is_set_up else Authority([])
+
+
 def has_granted(home: Home) -> bool:
     """Whether any agent has ever had a Grant. Installing a Skill sets up the state folder without one."""
     try:

@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from remit.authority.records import Grant
 from remit.authority.terms import parse_terms, profile_text
 from remit.core.calls import digest_of, freeze
 from remit.core.decisions import Verdict, unjudged
@@ -143,16 +142,12 @@ class Guard:
         return {} if contract is None else {name: contract}
 
     def _ensure_grant(self) -> None:
-        """A Grant that has ended counts, or revoking it would only bring a new one."""
         agent = self._caller.agent
         with upkeep.first_use_lock(self._gate.home):
-            grants = [
-                each for each in self._gate.authority.current().records if isinstance(each, Grant) and not each.skill
-            ]
-            covering = (each for each in grants if each.agent in (None, agent))
-            if not any(each.project in (None, self._project) for each in covering):
+            if not self._gate.authority.current().has_ever_covered(agent, self._project, is_host=True):
                 # The very first Grant is the one that `remit protect` would issue. A later one must widen no other.
-                Admin(self._gate, CHANNEL).apply(Issue(profile_text("coding"), "coding", agent if grants else None))
+                scope = agent if upkeep.has_granted(self._gate.home) else None
+                Admin(self._gate, CHANNEL).apply(Issue(profile_text("coding"), "coding", scope))
 
 
 def _parent_session() -> str | None:

@@ -21,7 +21,6 @@ from remit.agents.project import AgentProject
 from remit.agents.results import RunResult, Termination
 from remit.agents.running import Request, run_agents
 from remit.agents.runtime import Runtime
-from remit.authority.store import Authority
 from remit.automation.checking import source_problems
 from remit.core import limits
 from remit.core.calls import digest_of
@@ -155,7 +154,7 @@ class AgentServer:
         if public_key_url not in project.settings.schemapin.keys:
             remedy = "Ask the user to add it to `keys` under [schemapin] in remit.toml."
             raise RemitError("This project does not list that key", remedy)
-        project.require_trust(upkeep.read_authority(self._home) if self._home.is_set_up else Authority([]))
+        project.require_trust(upkeep.authority_or_empty(self._home))
         try:
             definition = json.loads(schema) if len(schema) <= limits.MCP_DEFINITION_BYTES else None
         except (ValueError, RecursionError):

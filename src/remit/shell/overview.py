@@ -9,9 +9,8 @@ from remit.agents.models.routing import Router
 from remit.agents.project import AgentProject, Definition
 from remit.core.errors import RemitError
 from remit.core.home import Home
-from remit.gate import projects
+from remit.gate import projects, upkeep
 from remit.shell.lines import Line, hint, line
-from remit.shell.saving import authority
 
 
 @dataclass
@@ -31,7 +30,7 @@ class Overview:
 def look_at(home: Home, root: Path, model: str | None) -> Overview:
     try:
         project = AgentProject(root)
-        found = Overview(project.definitions, sorted(project.texts), project.untrusted(authority(home)))
+        found = Overview(project.definitions, sorted(project.texts), project.untrusted(upkeep.authority_or_empty(home)))
     except (RemitError, OSError) as error:
         return Overview(problem=error)
     found.models, found.listing = list(project.settings.models), _listing(found)

@@ -12,7 +12,7 @@ from remit.agents.runtime import Runtime
 from remit.agents.teams import Pattern
 from remit.core.errors import RemitError
 from remit.core.labels import Label
-from remit.gate import projects
+from remit.gate import projects, upkeep
 from remit.gate.holds import HOLD_SECONDS
 from remit.shell import saving
 from remit.shell.assistant import AssistantRuntime, Drafts
@@ -55,7 +55,7 @@ async def assist(work: "Workspace", task: str) -> tuple[Drafts, RunResult]:
 
 
 def require_trust(work: "Workspace", project: AgentProject) -> None:
-    known = saving.authority(work.home)
+    known = upkeep.authority_or_empty(work.home)
     if changed := project.untrusted(known):
         listed = ", ".join(changed[:3]) + (f" and {len(changed) - 3} more" if changed[3:] else "")
         raise RemitError(f"Nothing runs until you have read and signed {listed}", "/trust shows what changed.")

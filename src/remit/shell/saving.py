@@ -3,11 +3,10 @@
 import contextlib
 import difflib
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from remit.authority.store import Authority
 from remit.core import limits
 from remit.core.errors import RemitError
 from remit.core.files import read_text, write_atomically
@@ -72,23 +71,13 @@ def save(home: Home, root: Path, edits: Sequence[Edit]) -> list[str]:
             file.parent.mkdir(parents=True, exist_ok=True)
             write_atomically(file, after.encode(), 0o644 if before is None else file.stat().st_mode & 0o777)
     files, shown = projects.own_files(str(root)), {projects.BESIDE + each.path: each.after for each in edits}
-    changed = projects.untrusted(authority(home), str(root), files)
+    changed = projects.untrusted(upkeep.authority_or_empty(home), str(root), files)
     if others := [name for name in changed if name not in shown or shown[name] != files.get(name)]:
         return list(map(projects.from_project, others))
     sign(home, root, files)
     return []
 
 
-def authority(home: Home) -> Authority:
-    return upkeep.read_authority(home) if home.is_set_up else Authority([])
-
-
 def sign(home: Home, root: Path, files: Mapping[str, str]) -> None:
-    with _gate(home) as gate:
-        Admin(gate, CHANNEL).apply(TrustProject(str(root), dict(files)))
-
-
-@contextlib.contextmanager
-def _gate(home: Home) -> Iterator[Gate]:
     with upkeep.first_use_lock(home), contextlib.closing(Gate(home)) as gate:
-        yield gate
+        Admin(gate, CHANNEL).apply(TrustProject(str(root), dict(files)))

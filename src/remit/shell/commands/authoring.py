@@ -9,7 +9,7 @@ from remit.agents.scaffolding import scaffolds
 from remit.automation.checking import source_problems
 from remit.core.errors import RemitError
 from remit.core.text import counted
-from remit.gate import projects
+from remit.gate import projects, upkeep
 from remit.shell import runs, saving
 from remit.shell.checking import ASSISTANT
 from remit.shell.commands.base import Handler, first_word, needed, words_of
@@ -74,7 +74,7 @@ async def init(work: "Workspace", rest: str) -> None:
 
 async def trust(work: "Workspace", _: str) -> None:
     files = checked_files(str(work.root))
-    if not (changed := projects.untrusted(saving.authority(work.home), str(work.root), files)):
+    if not (changed := projects.untrusted(upkeep.authority_or_empty(work.home), str(work.root), files)):
         work.say(line("Nothing has changed since it was trusted." if files else "There is nothing to trust here yet."))
         return
     # A Trust keeps digests only, so there is no earlier text to compare with.

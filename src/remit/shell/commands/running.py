@@ -16,7 +16,7 @@ from remit.effects.repository import find_project
 from remit.gate import upkeep
 from remit.gate.summaries import is_routine, summary
 from remit.ledger.receipts import Receipt
-from remit.shell import runs, saving
+from remit.shell import runs
 from remit.shell.commands import authoring
 from remit.shell.commands.base import Handler, first_word, needed, only_here
 from remit.shell.lines import Line, Rows, hint, line, prose, table
@@ -133,7 +133,7 @@ async def debug(work: "Workspace", rest: str) -> None:
         await work.remote.describe_agent(work, name)
         return
     each = AgentProject(work.root).definition(name)
-    grant = saving.authority(work.home).grant_for(each.principal, find_project(str(work.root)))
+    grant = upkeep.authority_or_empty(work.home).grant_for(each.principal, find_project(str(work.root)))
     earlier, label = work.conversation.earlier(each.name)
     rows = [("file", each.file), ("state", _state(work, each.name, each.file)[0]), ("principal", each.principal)]
     rows += [("Grant", f"{grant.id}, from {grant.origin}" if grant else "none in force. Its first run issues one")]
