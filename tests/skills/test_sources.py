@@ -218,5 +218,5 @@ def test_what_a_download_refuses(tmp_path, server, monkeypatch):
     with pytest.raises(RemitError, match="CERTIFICATE_VERIFY_FAILED"):
         fetch(tmp_path, f"{address.replace('skills', 'other')}/a.zip", is_private=True)
     monkeypatch.setattr(limits, "ARCHIVE_BYTES", 50)
-    with pytest.raises(RemitError, match="The download is over"):
+    with pytest.raises(RemitError, match="The download is larger than"):
         fetch(tmp_path, f"{address}/a.zip", is_private=True)

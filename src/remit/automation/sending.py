@@ -9,6 +9,7 @@ import httpx2
 
 from remit.core import limits, times
 from remit.core.errors import CutShortError, RemitError
+from remit.core.http import OversizeError, read_body_async
 
 # With these a server says that it did not act.
 _NOT_NOW = (408, 429, 503)
@@ -41,10 +42,9 @@ async def send(
     """Return any answer but "not now". `who` names the server in errors, since an address can be a secret."""
     try:
         async with client.stream(method, url, **options) as response:
-            body = bytearray()
-            async for piece in response.aiter_bytes():
-                if len(body := body + piece) > most_bytes:
-                    raise CutShortError(f"The answer of {who} is larger than {most_bytes:,} bytes")
+            body = await read_body_async(response.aiter_bytes(), f"The answer of {who}", most_bytes)
+    except OversizeError as error:
+        raise CutShortError(error.problem) from None
     except _BEFORE_SENDING as error:
         raise NotNowError(f"{who} cannot be reached ({type(error).__name__})") from None
     except (httpx2.InvalidURL, httpx2.UnsupportedProtocol, httpx2.LocalProtocolError) as error:
@@ -54,7 +54,7 @@ async def send(
     if response.status_code in _NOT_NOW:
         raise NotNowError(f"{who} answered {response.status_code}", _asked_wait(response.headers))
     headers = [pair for pair in response.headers.multi_items() if pair[0] not in ("content-encoding", "content-length")]
-    return httpx2.Response(response.status_code, headers=headers, content=bytes(body))
+    return httpx2.Response(response.status_code, headers=headers, content=body)
 
 
 async def patiently(sending: Callable[[], Awaitable[None]], tries: int = 4) -> None:

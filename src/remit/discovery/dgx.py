@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from remit.core import limits
 from remit.core.errors import RemitError
+from remit.core.http import read_body
 from remit.core.redaction import MASK, recordable
 
 _PRODUCT = Path("/sys/class/dmi/id/product_name")
@@ -95,16 +96,13 @@ def _ask(address: str, key: str, body: dict[str, Any] | None = None) -> Any:
     import httpx2
 
     seconds, headers = limits.DGX_PROBE_SECONDS, {"Authorization": f"Bearer {key}"} if key else {}
-    content, deadline = b"", time.monotonic() + seconds
+    deadline = time.monotonic() + seconds
     try:
         with (
             httpx2.Client(timeout=seconds, trust_env=False, follow_redirects=False, headers=headers) as client,
             client.stream("POST" if body else "GET", address, json=body) as answer,
         ):
-            for chunk in answer.iter_bytes():
-                content += chunk
-                if len(content) > limits.MIB or time.monotonic() > deadline:
-                    raise RemitError("Its answer was too long, or too slow")
+            content = read_body(answer.iter_bytes(), "Its answer", limits.MIB, deadline)
     except httpx2.TimeoutException:
         raise RemitError(f"It did not answer in {seconds} seconds", "It may still be loading.") from None
     except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:

@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from remit.core import limits
 from remit.core.errors import RemitError
+from remit.core.http import read_body
 from remit.core.redaction import MASK, recordable
 from remit.discovery.assets import origin
 from remit.discovery.settings import items, table, word
@@ -171,13 +172,10 @@ def _ask(model: Model, key: str) -> tuple[bool, str]:
             "Give it a base URL in the host's settings.",
         )
     address, headers, body = _request(model, key)
-    content, deadline = b"", time.monotonic() + _SECONDS
+    deadline = time.monotonic() + _SECONDS
     try:
         with httpx2.stream("POST", address, headers=headers, json=body, timeout=_SECONDS) as answer:
-            for chunk in answer.iter_bytes():
-                content += chunk
-                if len(content) > limits.MIB or time.monotonic() > deadline:
-                    raise RemitError("Its answer was too long, or too slow")
+            content = read_body(answer.iter_bytes(), "Its answer", limits.MIB, deadline)
     except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
         raise RemitError(f"It could not be reached ({error})") from None
     text = content.decode(errors="replace")

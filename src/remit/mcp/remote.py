@@ -9,6 +9,7 @@ from typing import Any
 import httpx2
 
 from remit.core import limits
+from remit.core.http import OversizeError, read_body_async
 from remit.core.redaction import recordable
 from remit.mcp import headers, messages
 from remit.mcp.messages import Id, Message
@@ -168,14 +169,13 @@ async def _contents(response: httpx2.Response, place: _Place) -> AsyncIterator[b
             if event.event == "message" and event.data.strip():
                 yield event.data.encode()
         return
-    body = bytearray()
-    async for chunk in response.aiter_bytes():
-        body += chunk
-        if len(body) > limits.MCP_MESSAGE_BYTES:
-            yield None
-            return
-    if body.strip() and response.status_code != httpx2.codes.ACCEPTED:
-        yield bytes(body)
+    try:
+        body = await read_body_async(response.aiter_bytes(), "A message", limits.MCP_MESSAGE_BYTES)
+    except OversizeError:
+        yield None
+    else:
+        if body.strip() and response.status_code != httpx2.codes.ACCEPTED:
+            yield body
 
 
 def _trouble(response: httpx2.Response) -> str | None:

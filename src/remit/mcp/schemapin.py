@@ -5,7 +5,6 @@ import contextlib
 import hashlib
 import json
 import re
-import socket
 import time
 from dataclasses import dataclass
 from enum import StrEnum
@@ -24,6 +23,7 @@ from remit.core.addresses import is_public
 from remit.core.calls import digest_of
 from remit.core.errors import RemitError
 from remit.core.files import read_text
+from remit.core.http import look_up, read_body
 
 _SECONDS = 10
 _DOMAIN = re.compile(r"(?!.*\.(?:pem|json|pub|key)$)[a-z0-9-]+(?:\.[a-z0-9-]+)+(?::\d+)?", re.IGNORECASE)
@@ -120,15 +120,12 @@ def _revoked_at(endpoint: str | None, source: str) -> list[str]:
     try:
         # The publisher chose this address, and must not point remit at the user's own network.
         where = urlsplit(endpoint)
-        if where.netloc != urlsplit(source).netloc and not _is_public(where.hostname or ""):
+        elsewhere = look_up(where.hostname or "", 443) if where.netloc != urlsplit(source).netloc else []
+        if not all(is_public(each.ip) for each in elsewhere):
             raise RemitError(f"The list of revoked keys, {endpoint}, is at a private address")
         return [each.fingerprint for each in msgspec.json.decode(_fetch(endpoint), type=_Revocations).revoked_keys]
     except (ValueError, RecursionError):
         raise RemitError(f"{endpoint} is not a list of revoked keys") from None
-
-
-def _is_public(host: str) -> bool:
-    return all(is_public(str(each[4][0])) for each in socket.getaddrinfo(host, None))
 
 
 def _fetch(address: str) -> str:
@@ -136,15 +133,12 @@ def _fetch(address: str) -> str:
 
     if not address.lower().startswith("https://"):
         raise RemitError(f"{address} is not an HTTPS address")
-    content, deadline = b"", time.monotonic() + _SECONDS
+    deadline = time.monotonic() + _SECONDS
     try:
         with httpx2.stream("GET", address, timeout=_SECONDS) as response:
             if response.status_code != httpx2.codes.OK:
                 raise RemitError(f"{address} answered with status {response.status_code}")
-            for chunk in response.iter_bytes():
-                content += chunk
-                if len(content) > limits.SCHEMAPIN_BYTES or time.monotonic() > deadline:
-                    raise RemitError(f"{address} sent over {limits.SCHEMAPIN_BYTES:,} bytes, or took too long")
+            content = read_body(response.iter_bytes(), address, limits.SCHEMAPIN_BYTES, deadline)
     except (httpx2.HTTPError, httpx2.InvalidURL) as error:
         raise RemitError(f"{address} could not be fetched ({error})") from None
     return content.decode("utf-8-sig", errors="replace")

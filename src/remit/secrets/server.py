@@ -13,6 +13,7 @@ import httpx2
 
 from remit.core import limits
 from remit.core.errors import RemitError
+from remit.core.http import read_body
 from remit.core.redaction import recordable
 from remit.secrets import logins
 from remit.secrets.settings import Settings, Tls
@@ -103,13 +104,9 @@ class Server:
     def _exchange(
         self, method: str, path: str, body: object, headers: dict[str, str], deadline: float
     ) -> tuple[int, dict[str, Any]]:
-        data, left = b"", max(deadline - time.monotonic(), 0.01)
+        left = max(deadline - time.monotonic(), 0.01)
         with self._client.stream(method, path, json=body, headers=headers, timeout=left) as response:
-            for chunk in response.iter_raw():
-                if len(data := data + chunk) > limits.VAULT_REPLY_BYTES:
-                    raise RemitError(f"Vault's reply is larger than {limits.VAULT_REPLY_BYTES:,} bytes")
-                if time.monotonic() > deadline:
-                    raise httpx2.ReadTimeout("")
+            data = read_body(response.iter_raw(), "Vault's reply", limits.VAULT_REPLY_BYTES, deadline)
         with suppress(ValueError, RecursionError):
             if isinstance(reply := json.loads(data), dict):
                 return response.status_code, reply

@@ -1,12 +1,11 @@
 """Downloads over HTTPS. A name is looked up once, and the address that was checked is the one that is dialled."""
 
-import socket
 import ssl
 import time
 from pathlib import Path
 from urllib.parse import SplitResult, urljoin, urlsplit
 
-from remit.core import limits
+from remit.core import http, limits
 from remit.core.addresses import is_public
 from remit.core.errors import RemitError
 
@@ -27,10 +26,9 @@ def checked(address: str) -> SplitResult:
 def resolve(where: SplitResult, *, is_private: bool) -> list[str]:
     """Return the host's addresses, if every one of them is public or the user has said that it need not be."""
     try:
-        found = socket.getaddrinfo(where.hostname, where.port or 443, type=socket.SOCK_STREAM)
+        addresses = [each.ip for each in http.look_up(where.hostname or "", where.port or 443)]
     except (OSError, UnicodeError) as error:
         raise RemitError(f"{where.hostname} could not be found ({error})") from None
-    addresses = list(dict.fromkeys(str(each[4][0]) for each in found))
     if not is_private and (private := [each for each in addresses if not is_public(each)]):
         remedy = "If it is your own server, pass --allow-private."
         raise RemitError(f"{where.hostname} is at {private[0]}, which is not a public address", remedy)
@@ -53,28 +51,19 @@ def _get(where: SplitResult, addresses: list[str], target: Path, deadline: float
     """Save the answer, or return where it redirects to."""
     import httpx2  # It is slow to import, and a scan does without.
 
-    headers, problem = {"Host": where.netloc, "Accept-Encoding": "identity"}, ""
-    # A proxy would look the name up again.
-    with httpx2.Client(verify=ssl.create_default_context(), trust_env=False, timeout=20) as client:
-        for each in addresses:
-            try:
-                url = httpx2.URL(where.geturl()).copy_with(host=each)
-                with client.stream("GET", url, headers=headers, extensions={"sni_hostname": where.hostname}) as answer:
-                    if answer.has_redirect_location:
-                        return answer.headers["location"]
-                    if answer.status_code != httpx2.codes.OK:
-                        raise RemitError(
-                            f"{where.hostname} answered with status {answer.status_code}", "Check the address."
-                        )
-                    with target.open("wb") as file:
-                        for chunk in answer.iter_raw():
-                            if file.tell() + len(chunk) > limits.ARCHIVE_BYTES or time.monotonic() > deadline:
-                                size = f"{limits.ARCHIVE_BYTES // limits.MIB} MiB"
-                                raise RemitError(
-                                    f"The download is over {size}, or took over {limits.DOWNLOAD_SECONDS} seconds"
-                                )
-                            file.write(chunk)
-                    return None
-            except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
-                problem = str(error)
-    raise RemitError(f"{where.hostname} could not be reached ({problem})")
+    headers = {"Host": where.netloc, "Accept-Encoding": "identity"}
+    found = [http.Address(each, where.port or 443) for each in addresses]
+    try:
+        with (
+            httpx2.Client(verify=ssl.create_default_context(), trust_env=False, timeout=20, headers=headers) as client,
+            http.dialled(client, client.build_request("GET", where.geturl()), found, deadline) as answer,
+        ):
+            if answer.has_redirect_location:
+                return answer.headers["location"]
+            if answer.status_code != httpx2.codes.OK:
+                raise RemitError(f"{where.hostname} answered with status {answer.status_code}", "Check the address.")
+            with target.open("wb") as file:
+                file.writelines(http.bounded(answer.iter_raw(), "The download", limits.ARCHIVE_BYTES, deadline))
+    except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
+        raise RemitError(f"{where.hostname} could not be reached ({error})") from None
+    return None

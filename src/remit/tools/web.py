@@ -3,10 +3,8 @@
 import ipaddress
 import json
 import re
-import socket
-import threading
 from collections.abc import Mapping, Sequence
-from concurrent.futures import Future
+from functools import partial
 from html import escape
 from typing import NamedTuple
 from urllib.parse import quote, quote_plus, urlsplit
@@ -14,6 +12,7 @@ from urllib.parse import quote, quote_plus, urlsplit
 from remit.core import limits
 from remit.core.addresses import is_public
 from remit.core.errors import CutShortError, RemitError
+from remit.core.http import Address, dialled, look_up, read_body, within
 from remit.effects.manifests import HOST_TYPES
 from remit.effects.network import Endpoint
 from remit.tools import arguments
@@ -102,75 +101,39 @@ def is_success(http: Http, status: int) -> bool:
 
 def send(request: Request, seconds: float, granted: Sequence[str]) -> tuple[int, bytes]:
     """Return the status and the body. `granted` are the hosts that the Grant names. No redirect is followed."""
-    answer: Future[tuple[int, bytes]] = Future()
-    is_late = threading.Event()
-
-    def work() -> None:
-        try:
-            answer.set_result(_exchange(request, seconds, granted, is_late))
-        except Exception as error:  # noqa: BLE001 - the caller's thread raises it.
-            answer.set_exception(error)
-
-    # The client's own timeouts are for each read, and a lookup has none.
-    threading.Thread(target=work, daemon=True).start()
     try:
-        return answer.result(seconds)
+        return within(seconds, partial(_exchange, request, seconds, granted))
     except TimeoutError:
-        is_late.set()
         raise CutShortError(f"There was no whole answer in {seconds:g} seconds") from None
 
 
-def _exchange(request: Request, seconds: float, granted: Sequence[str], is_late: threading.Event) -> tuple[int, bytes]:
+def _exchange(request: Request, seconds: float, granted: Sequence[str], deadline: float) -> tuple[int, bytes]:
     import httpx2  # It is slow to import, and most tools are commands.
 
     host, port = arguments.endpoint(request.url)
-    *others, last = _addresses(host, port or 80, granted)
+    addresses = _addresses(host, port or 80, granted)
     headers = {"Host": urlsplit(request.url).netloc, "Accept-Encoding": "identity"} | request.headers
-
-    def ask(client: httpx2.Client, address: str) -> tuple[int, bytes]:
-        if is_late.is_set():
-            raise TimeoutError
-        # The address that was checked is the one that is dialled, so a second lookup cannot change it.
-        with client.stream(
-            request.method,
-            httpx2.URL(request.url).copy_with(host=address),
-            headers={name.encode(): text.encode() for name, text in headers.items()},
-            content=request.body.encode() or None,
-            extensions={"sni_hostname": host},
-        ) as response:
-            body = bytearray()
-            for chunk in response.iter_bytes():
-                body += chunk
-                if len(body) > limits.TOOL_OUTPUT_BYTES or is_late.is_set():
-                    raise RemitError(f"The answer is larger than {limits.TOOL_OUTPUT_BYTES // limits.MIB} MiB")
-            return response.status_code, bytes(body)
-
+    encoded = {name.encode(): text.encode() for name, text in headers.items()}
     try:
-        with httpx2.Client(transport=httpx2.HTTPTransport(), timeout=seconds) as client:
-            for address in others:
-                try:
-                    return ask(client, address)
-                except httpx2.ConnectError:
-                    continue
-            return ask(client, last)
+        with httpx2.Client(transport=httpx2.HTTPTransport(), timeout=seconds, headers=encoded) as client:
+            built = client.build_request(request.method, request.url, content=request.body.encode() or None)
+            with dialled(client, built, addresses, deadline) as response:
+                body = read_body(response.iter_bytes(), "The answer", limits.TOOL_OUTPUT_BYTES, deadline)
+                return response.status_code, body
     except (httpx2.HTTPError, httpx2.InvalidURL) as error:
         # Once it has been sent, the server may have acted on it.
-        kind = (
-            CutShortError
-            if isinstance(error, httpx2.ReadError | httpx2.RemoteProtocolError | httpx2.ReadTimeout)
-            else RemitError
-        )
-        raise kind(f"The request to {host} failed: {str(error).rstrip('.') or type(error).__name__}") from None
+        was_sent = isinstance(error, httpx2.ReadError | httpx2.RemoteProtocolError | httpx2.ReadTimeout)
+        problem = f"The request to {host} failed: {str(error).rstrip('.') or type(error).__name__}"
+        raise (CutShortError if was_sent else RemitError)(problem) from None
 
 
-def _addresses(host: str, port: int, granted: Sequence[str]) -> list[str]:
+def _addresses(host: str, port: int, granted: Sequence[str]) -> list[Address]:
     try:
-        found = [] if Endpoint(host, port).serves_credentials else socket.getaddrinfo(host, port, 0, socket.SOCK_STREAM)
+        found = [] if Endpoint(host, port).serves_credentials else look_up(host, port)
     except OSError as error:
         raise RemitError(f"{host} could not be looked up: {error.strerror}") from None
-    addresses = list(dict.fromkeys(str(each[4][0]) for each in found))
-    check_reachable(host, port, addresses, granted)
-    return addresses
+    check_reachable(host, port, [each.ip for each in found], granted)
+    return found
 
 
 def check_reachable(host: str, port: int, addresses: Sequence[str], granted: Sequence[str]) -> None:

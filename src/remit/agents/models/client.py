@@ -19,6 +19,7 @@ import httpx2
 from remit.agents.models import anthropic, gemini, openai
 from remit.agents.models.conversation import Model, ModelError, Prompt, Reply, TooLongError
 from remit.core import limits, times
+from remit.core.http import OversizeError, read_body_async
 from remit.core.redaction import MASK, recordable
 
 _WIRES = {"anthropic": anthropic, "gemini": gemini}
@@ -117,11 +118,10 @@ async def _events(response: httpx2.Response) -> AsyncIterator[dict[str, Any] | N
             if event.data.strip():
                 yield None if event.data.strip() == "[DONE]" else json.loads(event.data)
         return
-    content = bytearray()
-    async for chunk in response.aiter_bytes():
-        content += chunk
-        if len(content) > limits.MODEL_REPLY_BYTES:
-            raise too_large
+    try:
+        content = await read_body_async(response.aiter_bytes(), "Its answer", limits.MODEL_REPLY_BYTES)
+    except OversizeError:
+        raise too_large from None
     if not response.is_success:
         body: Any = {"error": content[:600].decode(errors="replace")}
         with contextlib.suppress(ValueError):

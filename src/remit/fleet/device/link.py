@@ -10,6 +10,7 @@ import msgspec
 
 from remit.core import limits
 from remit.core.errors import ForgedError, RemitError, UsageError
+from remit.core.http import read_body
 from remit.core.redaction import recordable
 from remit.core.signing import Domain, Signer
 from remit.effects.network import endpoint
@@ -72,21 +73,16 @@ def exchange(url: str, request: Request, signer: Signer, seconds: float = limits
 
 
 def _post(url: str, body: bytes, seconds: float) -> tuple[int, bytes]:
-    data, deadline, is_local = bytearray(), time.monotonic() + 4 * seconds, endpoint(url).is_loopback
+    deadline, is_local = time.monotonic() + 4 * seconds, endpoint(url).is_loopback
     headers = {"Content-Type": "application/json", "Accept-Encoding": "identity"}
     try:
         with (
             httpx2.Client(timeout=seconds, trust_env=not is_local, verify=url.startswith("https:")) as client,
             client.stream("POST", url + ROUTE, content=body, headers=headers) as response,
         ):
-            for chunk in response.iter_raw():
-                data += chunk
-                if len(data) > limits.FLEET_REPLY_BYTES:
-                    raise RemitError(f"The reply is larger than {limits.FLEET_REPLY_BYTES // limits.MIB} MiB")
-                if time.monotonic() > deadline:
-                    raise httpx2.ReadTimeout("")
+            data = read_body(response.iter_raw(), "The reply", limits.FLEET_REPLY_BYTES, deadline)
     except (httpx2.HTTPError, httpx2.InvalidURL, ssl.SSLError, OSError) as error:
         cause = "no answer in time" if isinstance(error, httpx2.TimeoutException) else recordable(str(error))
         remedy = "Set SSL_CERT_FILE to your team's certificates." if "CERTIFICATE" in cause else "Try again later."
         raise UnreachableError(f"{url} cannot be reached: {cause.rstrip('.')}", remedy) from None
-    return response.status_code, bytes(data)
+    return response.status_code, data
