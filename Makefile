@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint bench bench-up bench-fleet bench-agents bench-knowledge bench-console bench-mcp bench-sandbox bench-shell bench-skills mcp-servers symbiont-sdk axe dojo controls lock
+.PHONY: setup demo test lint bench bench-up bench-fleet bench-agents bench-knowledge bench-console bench-mcp bench-sandbox bench-shell bench-skills mcp-servers symbiont-sdk axe dojo controls fuzz lock
 
 setup: .venv/.ready
 
@@ -98,6 +98,12 @@ dojo: setup .cache/agentdojo/traces.jsonl
 controls: setup
 	$(BIN)/python benchmarks/controls/run.py .cache/controls
 	$(BIN)/python benchmarks/controls/verify.py .cache/controls
+
+# FUZZ names some of the harnesses in fuzz/, and each runs for FUZZ_SECONDS.
+FUZZ_SECONDS ?= 60
+fuzz: setup
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --target .cache/fuzz/atheris atheris==3.0.0
+	PYTHONPATH=.cache/fuzz/atheris $(BIN)/python -m fuzz --seconds $(FUZZ_SECONDS) $(FUZZ)
 
 lock: setup
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \

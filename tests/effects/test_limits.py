@@ -1,5 +1,6 @@
 """No command, however odd or large, may crash the analyser or be allowed unread."""
 
+import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -95,6 +96,21 @@ def test_past_a_limit_is_unknown(command, monkeypatch):
     # The work must be charged, and not merely run out of time.
     monkeypatch.setattr(limits, "SHELL_CPU_SECONDS", 600)
     assert is_unknown(command)
+
+
+@pytest.mark.parametrize(
+    ("command", "target"),
+    [
+        ("git push a\ud800", "a\ufffd"),
+        ("git fetch a\ud800", "a\ufffd"),
+        ("curl a\ud800.localhost", "a\ufffd.localhost"),
+        ("git remote add a https://b/\ud800", "git remote add a https://b/\ufffd"),
+    ],
+    ids=ascii,
+)
+def test_half_a_character_can_be_recorded(command, target):
+    found = survey_call(freeze("Bash", {"command": command}), {"Bash": Contract({"command": "shell"})}, SCENE)
+    assert target in [effect["target"] for effect in msgspec.json.decode(msgspec.json.encode(found))["effects"]]
 
 
 def test_running_out_of_time_is_unknown(monkeypatch):

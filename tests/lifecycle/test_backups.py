@@ -113,6 +113,7 @@ DAMAGE = {
     "was changed": lambda files: (
         files | {"ledger/receipts.db": files["ledger/receipts.db"].replace(b"Issued a", b"Issued A")}
     ),
+    "has signing twice": lambda files: files | {"keys/signing/a": b"x"},
     "no signing key": lambda files: {name: data for name, data in files.items() if name != "keys/signing"},
 }
 

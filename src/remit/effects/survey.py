@@ -91,7 +91,7 @@ class Survey:
             raise TooComplexError
         # Only the next step may raise, since running out of steps is itself noted through here.
         self._steps -= len(effect.target) // 512
-        self._effects[effect] = None
+        self._effects[effect if effect.target.isascii() else replace(effect, target=_shown(effect.target))] = None
 
     @contextmanager
     def keeping(self, wanted: Callable[[Effect], bool]) -> Iterator[None]:
@@ -135,6 +135,13 @@ class Survey:
         self.addresses[_shown(address)] = effect = Effect(kind, _shown(target), Place.INTERNET, risk, note=note)
         self.carried[effect] = marks.gaps(self.carried.get(effect, "") + address + carried)
         self.add(effect)
+
+    def add_remote(self, words: list[str]) -> None:
+        """Note the name and address of a new git remote, which later calls must be able to recognise."""
+        if any(map(_SURROGATE.search, words)):
+            self.unknown("the remote is not text")
+        else:
+            self.new_remotes += words
 
     def locate(self, word: str, cwd: str) -> str:
         """Return the absolute path for `word`, through the links that this call has made, and not yet normalised."""

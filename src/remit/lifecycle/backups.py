@@ -109,6 +109,8 @@ def unpacked(home: Home, file: IO[bytes], title: str) -> Iterator[Unpacked]:
             _checked(copy)
         except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError) as error:
             raise RemitError(f"{title} is not a whole backup: {error}", "Nothing was changed.") from None
+        except (FileExistsError, NotADirectoryError) as error:
+            raise RemitError(f"{title} has {Path(error.filename).name} twice", "Nothing was changed.") from None
         except RemitError as error:
             raise RemitError(error.problem.replace(str(copy.root), title), "Nothing was changed.") from None
         yield Unpacked(copy, manifest, _revived(home, copy))

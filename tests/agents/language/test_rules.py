@@ -1,6 +1,6 @@
 import pytest
 
-from remit.agents.language.rules import compile_rules, policies_text, rule_problems, with_policies
+from remit.agents.language.rules import compile_rules, file_problems, policies_text, with_policies
 from remit.agents.language.source import SourceError, parse
 
 FILE = """policy top { deny: "shell" }
@@ -73,7 +73,7 @@ def test_rules_at_the_limits_compile():
 def test_a_siblings_blocks_do_not_apply():
     source, agent = first(FILE)
     assert [block.name for block in compile_rules(source, agent).blocks] == ["top", "one", "two"]
-    assert [each.line for each in rule_problems(source, source.agents[1])] == [9]
+    assert [each.line for each in file_problems(source)] == [9]
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
@@ -112,7 +112,7 @@ def test_new_policies_cannot_break_out(text):
 
 def test_the_shared_agents_are_all_refused(shared):
     for path in (shared / "samples/symbiont/agents").iterdir():
-        problems = rule_problems(*first(path.read_text()))
+        problems = file_problems(first(path.read_text())[0])
         assert any("`audit`" in each.problem for each in problems)
         if path.stem in ("code_reviewer", "knowledge_curator"):
             assert len(problems) == 2

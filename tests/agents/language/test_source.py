@@ -148,6 +148,8 @@ def test_how_bodies_group(body, expected):
         ('schedule s { cron: "x" at: "y" }', "1:1", "exactly one"),
         ('schedule s { at: "y" one_shot: 1 }', "1:32", "`true` or `false`"),
         ("webhook w {}", "1:1", "no `path`"),
+        ("agent a", "1:8", "expected `{`, but the file ends. Add `{`"),
+        ("agent a { function f", "1:21", "Close the `{` of line 1"),
         ('webhook w { path "/a" filter { equals "b" } }', "1:23", "`json_path`"),
         ("channel c {}", "1:1", "no `platform`"),
         ("channel c { platform: slack data_classification { pii: hide } }", "1:56", "`redact`"),

@@ -64,8 +64,8 @@ class Cursor:
     def entries(self, opener: str, commas: str = "optional") -> Iterator[None]:
         """Take a pair of brackets, and yield at each entry between. `commas` is `optional`, `required` or `none`."""
         closer = _CLOSERS[opener]
-        self._open.append(self.token)
         self.expect(opener)
+        self._open.append(self.peek(-1))
         while not self.accept(closer):
             yield
             separated = commas != "none" and self.accept(",")

@@ -28,11 +28,6 @@ def compile_rules(source: Source, agent: Agent | None) -> InlineRules:
     )
 
 
-def rule_problems(source: Source, agent: Agent) -> list[SourceError]:
-    """Return all that `compile_rules` would refuse, in the file's order."""
-    return _compile(source, agent, RuleCompiler(source.document))[1]
-
-
 def file_problems(source: Source) -> list[SourceError]:
     """Return the problems of the top-level blocks and of every agent's, each once. A very long list is cut short."""
     compiler, agents = RuleCompiler(source.document), [None, *(each for each in source.agents if each.policies)]

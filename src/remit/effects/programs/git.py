@@ -99,7 +99,7 @@ def git_clone(command: Command, entry: Entry, parsed: Parsed) -> str:
 
 def git_remote_add(command: Command, _entry: Entry, parsed: Parsed) -> str:
     command.write(".")
-    command.survey.new_remotes += parsed.operands
+    command.survey.add_remote(parsed.operands)
     return ""
 
 
