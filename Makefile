@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint bench bench-up bench-fleet bench-agents bench-knowledge bench-console bench-mcp bench-sandbox bench-shell bench-skills mcp-servers symbiont-sdk axe dojo controls fuzz lock
+.PHONY: setup demo test lint bench bench-up bench-fleet bench-agents bench-knowledge bench-console bench-mcp bench-sandbox bench-shell bench-skills mcp-servers symbiont-sdk axe dojo controls fuzz lock release wheels
 
 setup: .venv/.ready
 
@@ -104,6 +104,15 @@ FUZZ_SECONDS ?= 60
 fuzz: setup
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --target .cache/fuzz/atheris atheris==3.0.0
 	PYTHONPATH=.cache/fuzz/atheris $(BIN)/python -m fuzz --seconds $(FUZZ_SECONDS) $(FUZZ)
+
+# KEY is the SSH key that signs, and EXTRAS are those that the offline bundle should hold too.
+release: setup
+	$(BIN)/python -m scripts.release build dist $(if $(KEY),--key $(KEY)) $(if $(EXTRAS),--extras $(EXTRAS))
+
+# What the tests of releasing build their bundles from.
+wheels: setup
+	$(BIN)/python -m pip download --quiet --only-binary :all: --constraint requirements-dev.txt --dest .cache/wheels \
+		--no-build-isolation ".[shell]"
 
 lock: setup
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \

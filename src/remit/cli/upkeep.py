@@ -18,7 +18,7 @@ from remit.core import times
 from remit.core.errors import RemitError, UsageError
 from remit.core.home import Home
 from remit.core.text import counted
-from remit.lifecycle import backups, protecting, removing, upgrading
+from remit.lifecycle import backups, protecting, releases, removing, upgrading
 
 _File = Annotated[Path, Parameter(name="FILE", allow_leading_hyphen=True)]
 
@@ -79,27 +79,43 @@ def restore(file: _File, /, *, yes: Yes = False, json: Json = False) -> int:
     return 0
 
 
-def upgrade(source: str | None = None, /, *, rollback: Flag = False, yes: Yes = False, json: Json = False) -> int:
+def upgrade(
+    source: str | None = None,
+    /,
+    *,
+    key: Path | None = None,
+    rollback: Flag = False,
+    yes: Yes = False,
+    json: Json = False,
+) -> int:
     """Install another version, try it on a copy of your state, and then replace the running service with it.
 
     Parameters
     ----------
     source
-        A wheel, a checkout, or a `git+` URL.
+        A release's folder, a wheel, a checkout, or a `git+` URL.
+    key
+        The public key that must have signed the release.
     rollback
         Go back to the version that the last upgrade replaced.
     """
     if rollback == bool(source):
-        raise UsageError("Say what to change to", "Give a wheel, a checkout or a git+ URL, or pass --rollback.")
+        raise UsageError(
+            "Say what to change to", "Give a release, a wheel, a checkout or a git+ URL, or pass --rollback."
+        )
     # A bare name would be fetched from a registry, where `remit` is someone else's.
     if source and not (os.path.exists(source) or re.match(r"git\+\w+://|https://", source)):
-        raise UsageError(f"{source} does not exist", "Give a wheel, a checkout or a git+ URL.")
+        raise UsageError(f"{source} does not exist", "Give a release, a wheel, a checkout or a git+ URL.")
+    if key and not (source and os.path.isdir(source)):
+        raise UsageError("--key checks a release", "Give the folder that holds its SHA256SUMS.")
+    if source and not key and releases.is_release(source):
+        raise UsageError(f"{source} is a release", "Pass --key with the public key that signed it.")
     home, own = Home.locate(), upgrading.own_environment()
     with contextlib.ExitStack() as stack:
         if source:
             print(f"Installing {source} beside remit {own.version}...", file=sys.stderr)
             location = os.path.abspath(source) if os.path.exists(source) else source
-            other = stack.enter_context(upgrading.staged(home, own, location))
+            other = stack.enter_context(upgrading.staged(home, own, location, key))
         else:
             stack.enter_context(home.locked("upgrade"))
             other = upgrading.earlier_environment(own)

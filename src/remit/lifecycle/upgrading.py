@@ -12,6 +12,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import tempfile
 import venv
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -22,7 +23,7 @@ from remit.core.files import exchange
 from remit.core.home import Home
 from remit.gate import upkeep
 from remit.hosts import launcher
-from remit.lifecycle import backups, units
+from remit.lifecycle import backups, releases, units
 
 _INSTALL_SECONDS = 1800
 
@@ -61,15 +62,18 @@ def earlier_environment(own: Environment) -> Environment:
 
 
 @contextlib.contextmanager
-def staged(home: Home, own: Environment, source: str) -> Iterator[Environment]:
-    """Yield a copy of the environment in which `source` has been installed."""
-    with home.locked("upgrade"):
-        new = Environment(own.prefix / ".remit-next")
+def staged(home: Home, own: Environment, source: str, key: Path | None = None) -> Iterator[Environment]:
+    """Yield a copy of the environment in which `source` has been installed. With a `key`, it is a signed release."""
+    with home.locked("upgrade"), tempfile.TemporaryDirectory(dir=own.prefix, prefix=".remit-release") as scratch:
+        new, options = Environment(own.prefix / ".remit-next"), list[str]()
+        if key:
+            wheel, wheels = releases.unpack(Path(source), key, Path(scratch))
+            source, options = str(wheel), ["--no-index", "--find-links", str(wheels)] if wheels else []
         try:
             venv.create(new.prefix, clear=True, symlinks=True)
             shutil.copy(own.prefix / "pyvenv.cfg", new.prefix)
             shutil.copytree(own.packages, new.packages, symlinks=True, dirs_exist_ok=True)
-            _install(new, source)
+            _install(new, source, options)
             yield new
         finally:
             shutil.rmtree(new.prefix, ignore_errors=True)
@@ -122,7 +126,7 @@ def _swap(home: Home, own: Environment, other: Environment) -> bool:
     return was_running
 
 
-def _install(new: Environment, source: str) -> None:
+def _install(new: Environment, source: str, options: list[str]) -> None:
     """The old remit is taken out first, so that a source that is something else cannot pass for it."""
     if uv := shutil.which("uv"):
         remove: list[str | Path] = [uv, "pip", "uninstall", "--python", new.python]
@@ -141,7 +145,7 @@ def _install(new: Environment, source: str) -> None:
         remove = [new.python, "-I", "-m", "pip", "uninstall", "--yes"]
         add = [new.python, "-I", "-m", "pip", "install", "--disable-pip-version-check"]
     _run("Copying the environment", [*remove, "remit"])
-    _run(f"Installing {source}", [*add, "--", source])
+    _run(f"Installing {source}", [*add, *options, "--", source])
     if new.version is None:
         raise RemitError(f"{source} is not remit", "Nothing was changed.")
 

@@ -1,0 +1,1 @@
+"""The maintainers' scripts. They are no part of the wheel."""

@@ -1,0 +1,1 @@
+"""Builds, signs and verifies a release. docs/releasing.md says how."""
