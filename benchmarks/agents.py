@@ -16,7 +16,7 @@ from types import SimpleNamespace
 
 import httpx2
 import psutil
-from speed import report
+from measuring import report
 
 from remit.agents.project import AgentProject
 from remit.agents.running import Request, run_agents

@@ -16,8 +16,9 @@ from pathlib import Path
 from unittest import mock
 
 import httpx2
+from measuring import report
 from msgspec.structs import replace
-from speed import Install, report
+from speed import Install
 
 from remit.core import times
 from remit.core.effects import Effect, Kind, Outcome, Place, Steering

@@ -11,7 +11,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import psycopg
-from speed import report
+from measuring import report
 
 sys.path.append(str(Path(__file__).parents[1]))
 

@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from speed import medians, report
+from measuring import medians, report
 
 from remit.cli.records import first_use
 from remit.core.home import Home

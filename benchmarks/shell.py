@@ -12,7 +12,7 @@ import termios
 import time
 from pathlib import Path
 
-from speed import report
+from measuring import report
 
 sys.path.append(str(Path(__file__).parents[1]))
 

@@ -1,4 +1,4 @@
-"""Measures remit beside its peers, in one run: `make bench`. Samples alternate, so that noise falls on both sides."""
+"""Measures remit beside its peers, in one run: the hook, the service and the command line."""
 
 import argparse
 import contextlib
@@ -6,6 +6,8 @@ import functools
 import itertools
 import json
 import os
+import selectors
+import socket
 import sqlite3
 import statistics
 import subprocess
@@ -15,12 +17,16 @@ import time
 from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from measuring import medians, report
 
 from remit.core.home import Home
+from remit.gate import upkeep
 from remit.hosts import hook_client
 from remit.hosts.settings import SettingsFile
 from remit.service import client
 
+REMIT = Path(sys.executable).with_name("remit")
+SESSIONS = 64
 # Each use has its own number, so that nothing is answered from a cache.
 COMMANDS = [
     "git status --short && git diff --stat HEAD~{}",
@@ -40,9 +46,8 @@ class Install:
         (self.project / "src").mkdir()
         self.home = Home(folder / "state")
         self.environment = {"HOME": str(folder), "PATH": os.environ["PATH"], "REMIT_HOME": str(self.home.root)}
-        remit = Path(sys.executable).with_name("remit")
         subprocess.run(
-            [remit, "protect", "claude-code", "--yes"], env=self.environment, check=True, capture_output=True
+            [REMIT, "protect", "claude-code", "--yes"], env=self.environment, check=True, capture_output=True
         )
         self.hook = SettingsFile(folder / ".claude/settings.json").hooks()["PreToolUse"][0]["command"]
         tools = ["Bash", *(f"tool{number}" for number in range(policies))][:policies]
@@ -61,15 +66,17 @@ class Install:
         )
         assert bool(result.stdout) == (b"--hard" in payload), result
 
+    def body(self, payload):
+        return f"HOME={self.environment['HOME']}\0\0".encode() + payload
+
     def over_socket(self):
-        payload = next(self.payloads)
-        body = f"HOME={self.environment['HOME']}\0\0".encode() + payload
+        body = self.body(next(self.payloads))
         reply = hook_client.exchange(str(self.home.root), "agent", [b"hook", b"claude-code", b"PreToolUse"], body)
-        assert bool(reply) == (b"--hard" in payload), reply
+        assert bool(reply) == (b"--hard" in body), reply
 
     def tell(self, session, event, **fields):
         payload = {"hook_event_name": event, "session_id": session, "cwd": str(self.project)} | fields
-        body = f"HOME={self.environment['HOME']}\0\0{json.dumps(payload)}".encode()
+        body = self.body(json.dumps(payload).encode())
         return hook_client.exchange(str(self.home.root), "agent", [b"hook", b"claude-code", event.encode()], body)
 
     def browse(self, session, calls):
@@ -106,20 +113,37 @@ def sign_and_commit(folder):
     return lambda: database.execute("INSERT INTO receipts VALUES (?, ?)", (body, key.sign(body)))
 
 
-def medians(first, second, rounds, run_length):
-    """Return each one's median in milliseconds, after a round to warm up."""
-    samples = {first: [], second: []}
-    for _, (action, times) in itertools.product(range(rounds + 1), samples.items()):
-        for _ in range(run_length):
-            start = time.perf_counter()
-            action()
-            times.append(time.perf_counter() - start)
-    return [statistics.median(times[run_length:]) * 1000 for times in samples.values()]
+def under_load(install, seconds):
+    """Return the decisions a second, and each one's wait in milliseconds. A session asks again once answered."""
+    waits, began = [], time.perf_counter()
+    with upkeep.open_ledger(install.home) as ledger, selectors.DefaultSelector() as waiting:
+        before = ledger.head().receipts
+
+        def ask(session):
+            body = install.body(next(install.payloads).replace(b'"s"', b'"load%d"' % session))
+            connection = socket.socket(socket.AF_UNIX)
+            connection.connect(str(install.home.agent_socket))
+            connection.sendall(b"%s hook claude-code PreToolUse %d\n%s" % (hook_client.PROTOCOL, len(body), body))
+            waiting.register(connection, selectors.EVENT_READ, (session, time.perf_counter(), b"--hard" in body))
+
+        for session in range(SESSIONS):
+            ask(session)
+        while waiting.get_map():
+            for (connection, _, _, (session, asked, is_held)), _ in waiting.select():
+                reply = connection.recv(65536)
+                assert b'"ask"' in reply if is_held else reply == hook_client.PROTOCOL + b" 0\n", reply
+                waits.append((time.perf_counter() - asked) * 1000)
+                waiting.unregister(connection)
+                connection.close()
+                if time.perf_counter() - began < seconds:
+                    ask(session)
+        rate = len(waits) / (time.perf_counter() - began)
+        assert ledger.verify().receipts >= before + len(waits)
+    return rate, waits
 
 
-def report(name, figures, is_met):
-    print(f"{'met ' if is_met else 'MISS'}  {name}: {figures}")
-    return is_met
+def run_quietly(install, *argv):
+    return lambda: subprocess.run(argv, env=install.environment, check=True, capture_output=True)
 
 
 def main():
@@ -134,12 +158,29 @@ def main():
         stack.enter_context(contextlib.chdir("/"))
 
         ours, theirs = medians(lambda: plain.launch(plain.hook), lambda: plain.launch(peer), 20, 5)
-        figures = f"{ours:.1f} ms, cc-safety-net {theirs:.1f} ms, {theirs / ours:.1f} times faster (target 5)"
-        results = [report("Launch to reply", figures, theirs / ours >= 5)]
+        figures = f"{ours:.1f} ms, cc-safety-net {theirs:.1f} ms, {theirs / ours:.1f} times faster (target 8)"
+        results = [report("Launch to reply", figures, theirs / ours >= 8)]
+
+        bare = run_quietly(plain, sys.executable, "-I", "-S", "-c", "")
+        for name, action, target in (
+            ("That hook", lambda: plain.launch(plain.hook), None),
+            ("remit --help", run_quietly(plain, REMIT, "--help"), 150),
+        ):
+            ours, floor = medians(action, bare, 10, 5)
+            figures = f"{ours:.1f} ms, a Python that does nothing {floor:.1f} ms" + (
+                f" (target {target} ms)" if target else ""
+            )
+            results.append(report(name, figures, target is None or ours <= target))
 
         ours, floor = medians(plain.over_socket, sign_and_commit(folder), 20, 100)
         figures = f"{ours:.2f} ms, sign and commit alone {floor:.2f} ms, {ours / floor:.1f} times (target 8)"
         results.append(report("Over the socket", figures, ours / floor <= 8))
+
+        rate, waits = under_load(plain, 10)
+        figures = f"{rate:,.0f} a second (target 1,000), p99 {statistics.quantiles(waits, n=100)[-1]:.0f} ms"
+        results.append(
+            report(f"From {SESSIONS} sessions", f"{figures}; bare commits {1000 / floor:,.0f}", rate >= 1000)
+        )
 
         few, many = medians(ten.over_socket, thousand.over_socket, 20, 50)
         figures = f"{many:.2f} ms, with 10 {few:.2f} ms, {many / few:.2f} times (target 2)"

@@ -236,7 +236,7 @@ def test_a_schema_is_checked_only_with_a_listed_key(project, use):
 @pytest.mark.parametrize(("seconds", "is_approved"), [(30, True), (1, False)])
 def test_a_held_call_waits_for_the_approval_timeout(project, seconds, is_approved):
     project.serve_scripts()
-    user, arguments = project.user, ["mcp", "serve", "--approval-timeout", str(seconds)]
+    user, arguments = project.user, ["mcp", "serve", "--wait", str(seconds)]
     command = StdioServerParameters(command=str(user.program), args=arguments, env=user.environment, cwd=project.root)
 
     def approve():

@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from remit.automation.store import ConflictError, NotFoundError, Store, Tx, id_of
 from remit.automation.tables import holds
+from remit.core.calls import is_digest
 from remit.core.errors import UsageError
 from remit.core.labels import Sensitivity
 from remit.gate.gate import Gate
@@ -96,7 +97,7 @@ class Holds:
     def answer(self, held: Held, answer: Answer, record: Callable[[], None] = lambda: None) -> None:
         """It stands only if `record` returns."""
         is_approval = answer.digest is not None
-        if is_approval and (answer.digest or "").lower().removeprefix("sha256:") != held.view.digest[7:]:
+        if is_approval and not is_digest(answer.digest or "", held.view.digest):
             raise UsageError("That is not the digest of this call", "Read the whole call, and give its digest.")
         sealed = self._store.seal(f"answer/{held.id}", answer)
         waiting = (holds.c.id == held.id, holds.c.state == "pending", holds.c.expires > time.time())

@@ -1,6 +1,5 @@
 """`remit addresses`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -14,7 +13,9 @@ from remit.gate.projects import known_in
 from remit.provenance.addresses import entry
 
 app = App(name="addresses", help="The address book vouches for those whom you already deal with.")
-app.command(records.revoke, name="remove", help="Take an entry out, by its id.")
+app.command(
+    records.revoker("an entry of the address book", Address), name="remove", help="Take an entry out, by its id."
+)
 
 _USUAL_TYPES = ("email", "host", "url", "account", "user", "channel", "phone", "recipient")
 
@@ -29,6 +30,8 @@ def add(
     ----------
     kind
         A steering type, such as email, host, url, account, user or channel.
+    values
+        The addresses, hosts or names.
     project
         For the project that this folder is in alone.
     """
@@ -36,7 +39,7 @@ def add(
     contracts = known_in(records.authority(), records.project_of(project)).contracts.values()
     if kind.lower() not in (*_USUAL_TYPES, *(name for each in contracts for name in each.steering.values())):
         usual = ", ".join(_USUAL_TYPES)
-        print(f"remit: no contract here has the type {kind!r}. The usual ones are: {usual}.", file=sys.stderr)
+        terminal.tell(f"remit: No contract here has the type {kind!r}. The usual ones are: {usual}.")
     entries = [entry(kind, value) for value in values or [""]]
     added = [records.sign(AddAddress(*each, scope))[0] for each in entries]
     if json:

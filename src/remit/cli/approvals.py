@@ -19,7 +19,7 @@ from remit.service import client
 
 app = App(name="approvals", help="A held call waits here for a person. An approval covers one digest, once.")
 
-_Number = Annotated[int, Parameter(name="ID")]
+_Number = Annotated[int, Parameter(name="ID", help="The number of the hold.")]
 _WAITING = (State.PENDING, State.UNCERTAIN)
 _WATCH_SECONDS = 0.3
 

@@ -76,7 +76,7 @@ def list_receipts(
 
 
 @app.command
-def show(number: Annotated[int, Parameter(name="ID")], /, *, json: Json = False) -> None:
+def show(number: Annotated[int, Parameter(name="ID", help="Its number.")], /, *, json: Json = False) -> None:
     """Show one receipt in full."""
     with upkeep.open_ledger(Home.locate()) as ledger:
         receipt = ledger.get(number)

@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 
 app = App(name="chat", help="Let people talk to this project's agents in Slack, Teams or Mattermost.")
 
+_Channel = Annotated[str, Parameter(help="The channel's name, or its platform.")]
+_User = Annotated[str, Parameter(help="Their id on the platform.")]
+
 
 @Parameter(name="*", group="Credentials, each of which may be vault://NAME or env:VARIABLE")
 @dataclass
@@ -69,6 +72,8 @@ def connect(
 
     Parameters
     ----------
+    platform
+        Where the bot is.
     agent
         The agent that answers, unless a `channel` block names one.
     name
@@ -123,8 +128,8 @@ def status(*, check: Flag = False, database: Database = None, json: Json = False
 
 
 @app.command
-def disconnect(name: str, /, *, database: Database = None, json: Json = False) -> None:
-    """Forget a channel, with its credentials and users. NAME may be its platform."""
+def disconnect(name: _Channel, /, *, database: Database = None, json: Json = False) -> None:
+    """Forget a channel, with its credentials and users."""
     with served.opened(database) as instance, instance.store.writing() as tx:
         instance.registry.revise(tx)
         instance.channels.remove(tx, channel := instance.channels.find(tx, name))
@@ -134,8 +139,8 @@ def disconnect(name: str, /, *, database: Database = None, json: Json = False) -
 
 @app.command(name="map")
 def map_user(
-    name: str,
-    user: str,
+    name: _Channel,
+    user: _User,
     person: str,
     /,
     *,
@@ -147,10 +152,6 @@ def map_user(
 
     Parameters
     ----------
-    name
-        The channel.
-    user
-        Their id on the platform.
     person
         What you know them as.
     role
@@ -166,7 +167,7 @@ def map_user(
 
 
 @app.command
-def unmap(name: str, user: str, /, *, database: Database = None, json: Json = False) -> None:
+def unmap(name: _Channel, user: _User, /, *, database: Database = None, json: Json = False) -> None:
     """Make a channel's user an outsider again."""
     with served.opened(database) as instance, instance.store.writing() as tx:
         channel = instance.channels.find(tx, name)

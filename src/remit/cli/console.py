@@ -7,10 +7,10 @@ import webbrowser
 from functools import partial
 from typing import Annotated
 
-from cyclopts import App, Parameter, validators
+from cyclopts import App, Parameter
 
 from remit.cli import records, terminal
-from remit.cli.terminal import Flag, Json, say
+from remit.cli.terminal import Flag, Json, Port, say
 from remit.console import control
 from remit.console.sign_in import spelled
 from remit.core.errors import RemitError
@@ -19,14 +19,12 @@ from remit.gate import upkeep
 
 app = App(name="console", help="See and manage your agents in a browser. It is served on loopback only.")
 
-Port = Annotated[int | None, Parameter(validator=validators.Number(gte=0, lte=65535))]
-
 # Without one of these, `webbrowser` would start a text browser over the pairing code.
 _DESKTOPS = ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")
 
 
 @app.default
-def console(*, port: Port = None, no_browser: Flag = False, json: Json = False) -> None:
+def console(*, port: Port | None = None, no_browser: Flag = False, json: Json = False) -> None:
     """Serve the console until Ctrl+C. If it is running already, print a new pairing code for it.
 
     Parameters
@@ -52,7 +50,7 @@ def console(*, port: Port = None, no_browser: Flag = False, json: Json = False) 
 
 
 @app.command
-def connect(code: str, /, *, json: Json = False) -> int:
+def connect(code: Annotated[str, Parameter(help="As the sign-in page shows it.")], /, *, json: Json = False) -> int:
     """Sign in the browser that shows this code. When an agent runs this, the call is held for you to confirm."""
     home, code = Home.locate(), spelled(code)
     home.require_set_up()

@@ -2,14 +2,13 @@
 
 import contextlib
 import os
-import sys
 import tempfile
 import threading
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from remit.cli import records
+from remit.cli import records, terminal
 from remit.cli.sandbox import Command, Options, launch
 from remit.core.errors import RemitError, UsageError
 from remit.core.home import Home
@@ -53,7 +52,7 @@ def contain(*command: Command, options: Options | None = None) -> int:
             )
             if not host.is_configured(host.settings_path(os.environ)):
                 warning = f"{host.title} is contained, but its calls are not checked. Run `remit protect {host.name}`."
-                print(f"remit: {warning}", file=sys.stderr)
+                terminal.tell(f"remit: {warning}")
         extras = replace(
             extras,
             mounts=[*mounts, *extras.mounts],

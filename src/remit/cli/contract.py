@@ -18,7 +18,7 @@ from remit.gate.changes import AcceptContracts
 from remit.gate.projects import known_in
 
 app = App(name="contract", help="A contract says what a tool does, and which of its arguments steer it.")
-app.command(records.revoke, help="Take back contracts that you accepted.")
+app.command(records.revoker("accepted contracts", Contracts), help="Take back contracts that you accepted.")
 
 _HEADING = """\
 # Drafted from names alone. Check each effect and steering argument, then run: remit contract accept FILE
@@ -59,6 +59,8 @@ def accept(file: Path, /, *, project: Path | None = None, yes: Yes = False, json
 
     Parameters
     ----------
+    file
+        The contracts, as `remit contract draft` prints them.
     project
         For the project that this folder is in alone.
     """
@@ -67,8 +69,7 @@ def accept(file: Path, /, *, project: Path | None = None, yes: Yes = False, json
     change = AcceptContracts(terms, records.project_of(project) if project else None)
     if not yes:
         terminal.print_document(terms)
-        if not terminal.confirm("Accept this?"):
-            say("Nothing was changed.")
+        if not terminal.agrees("Accept this?"):
             return 1
     [record] = records.sign(change)
     terminal.print_json(record) if json else say(f"Accepted {record.id}, for {counted(len(tools), 'tool')}.")
@@ -98,7 +99,9 @@ def list_contracts(*, json: Json = False) -> None:
 
 
 @app.command
-def show(name: Annotated[str, Parameter(name="TOOL")], /, *, json: Json = False) -> None:
+def show(
+    name: Annotated[str, Parameter(name="TOOL", help="A tool's name, or an id.")], /, *, json: Json = False
+) -> None:
     """Print the contract of a tool, or all that were accepted under one id."""
     authority = records.authority()
     record, contract = authority.by_id.get(name), known_in(authority, records.project_of()).contracts.get(name)

@@ -121,11 +121,7 @@ def add(
         given: dict[str, Any] = {"name": name, "agent": agent, "cron": cron, "at": at, "timezone": tz}
         given |= {"input": task, "policies": policy, "one_shot": one_shot, "session_mode": SESSION_MODES[session]}
         given |= {"max_concurrent": max_concurrent, "overlap": overlap, "missed": missed, "max_retries": max_retries}
-        seconds = (
-            int(times.parse_duration(jitter + "s" * jitter.isdigit()).total_seconds())
-            if jitter not in (None, "0")
-            else 0
-        )
+        seconds = 0 if jitter is None or jitter == "0" else int(times.parse_seconds(jitter))
         try:
             terms = Terms(**given, jitter=seconds, delivery=Delivery(tuple(map(parse_destination, deliver))))
         except ValueError as error:

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from remit.cli import terminal
-from remit.cli.console import Port, announce
+from remit.cli.console import announce
 from remit.cli.task import completion
 from remit.cli.terminal import Flag, Json, Piece, say
 from remit.core.effects import Kind
@@ -29,7 +29,9 @@ _BANNER = (
 _VOUCHERS = {"prompt": "the user's prompt vouches for it", "source:directory": "a signed source vouches for it"}
 
 
-def demo(*, console: Flag = False, port: Port = None, no_browser: Flag = False, json: Json = False) -> int:
+def demo(
+    *, console: Flag = False, port: terminal.Port | None = None, no_browser: Flag = False, json: Json = False
+) -> int:
     """Watch a scripted agent research a repository, write a report and deliver it. No real state is touched.
 
     Parameters

@@ -118,8 +118,7 @@ def deploy(
 
 def _go(home: Home, made: Deployment, plan: Plan, *, yes: bool) -> str | None:
     secrets = local.secrets(made) if made.target == "local" else {}
-    if not (yes or terminal.confirm("Deploy it?")):
-        say("Nothing was changed.")
+    if not terminal.agrees("Deploy it?", yes=yes):
         return None
     reason = f"Began to deploy {made.bundle.digest} to {made.target} as {made.name}"
     upkeep.record_notice(home, "deploy", made.agent, reason)

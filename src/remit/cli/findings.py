@@ -63,8 +63,8 @@ def accept(name: records.Id, /, *, reason: str, expires: str = "90d", json: Json
 def revoke(name: records.Id, /, *, json: Json = False) -> None:
     """End an acceptance, by its own id or its finding's."""
     ids = [each.id for each in records.listed(Acceptance, everything=False) if each.finding == name.lower()]
-    for each in ids or [records.find(name, Acceptance, "an acceptance").id]:
-        records.revoke(each, json=json)
+    for each in ids or [name]:
+        records.revoker("an acceptance", Acceptance)(each, json=json)
 
 
 @app.command

@@ -2,6 +2,8 @@
 
 from cyclopts import App, Group
 
+from remit.cli.commands import add_commands
+
 _COMMANDS = {
     "On a device": [
         ("join", "fleet_device:join", "Join a team's fleet, with a code."),
@@ -22,6 +24,4 @@ _COMMANDS = {
 
 app = App(name="fleet", help="A team's inventory and policy, enforced by the gate on each device.")
 for _position, (_title, _commands) in enumerate(_COMMANDS.items()):
-    _group = Group(_title, sort_key=_position)
-    for _order, (_name, _target, _summary) in enumerate(_commands):
-        app.command(f"remit.cli.{_target}", name=_name, help=_summary, group=_group, sort_key=_order)
+    add_commands(app, _commands, Group(_title, sort_key=_position))

@@ -13,6 +13,7 @@ from cyclopts import Parameter
 from remit.cli import fleet_status, records, terminal
 from remit.cli.terminal import Flag, Json, Piece, Yes, say
 from remit.core import limits, times
+from remit.core.calls import is_digest
 from remit.core.errors import RemitError, UsageError
 from remit.core.home import Home
 from remit.core.text import counted
@@ -166,7 +167,7 @@ def confirm(
         if terminal.ask("Let it run, and upload what it finds? [y/N]", fresh=True) not in ("y", "yes"):
             say("It was not confirmed.")
             return 1
-    elif digest.strip().lower().removeprefix("sha256:") != schedule.digest.removeprefix("sha256:"):
+    elif not is_digest(digest, schedule.digest):
         raise RemitError(f"That is not the digest of {name}", "Read it again with `remit fleet schedules`.")
     with Member.alone(home) as member:
         member.progress.confirmed.setdefault(schedule.digest, None)
@@ -191,8 +192,7 @@ def leave(*, yes: Yes = False, json: Json = False) -> int:
     """Leave the fleet, and stop enforcing its policy. Your own Grants and hooks stay. This works offline too."""
     home, untold = Home.locate(), None
     if had_joined := has_joined(home):
-        if not (yes or terminal.confirm("Leave the fleet? The team will see it, and joining again needs a new code.")):
-            say("Nothing was changed.")
+        if not terminal.agrees("Leave the fleet? The team will see it, and joining again needs a new code.", yes=yes):
             return 1
         untold = joining.leave(home)
     if json:

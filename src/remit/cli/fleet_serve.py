@@ -6,9 +6,7 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated
-
-from cyclopts import Parameter, validators
+from typing import TYPE_CHECKING
 
 from remit.cli import terminal
 from remit.cli.terminal import Flag, Json, say
@@ -25,7 +23,7 @@ if TYPE_CHECKING:
 def serve(
     *,
     dev: Flag = False,
-    port: Annotated[int, Parameter(validator=validators.Number(gte=0, lte=65_535))] = 8750,
+    port: terminal.Port = 8750,
     bind: str = "127.0.0.1",
     json: Json = False,
 ) -> None:

@@ -17,7 +17,6 @@ from remit.cli import records, terminal
 from remit.cli.records import Id
 from remit.cli.terminal import Json, say
 from remit.core import limits, times
-from remit.core.decisions import Mode
 from remit.core.errors import RemitError, UsageError
 from remit.core.files import read_text
 from remit.core.home import Home
@@ -84,7 +83,7 @@ def issue(
     *,
     profile: Profile | None = None,
     file: Path | None = None,
-    mode: Mode | None = None,
+    mode: records.ModeChoice = None,
     agent: str | None = None,
     project: Path | None = None,
     skill: Path | None = None,

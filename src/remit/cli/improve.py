@@ -13,6 +13,7 @@ from remit.agents.project import AgentProject
 from remit.cli import records, terminal
 from remit.cli.records import All, Id
 from remit.cli.terminal import Json, say
+from remit.core.calls import is_digest
 from remit.core.errors import RemitError, UsageError
 from remit.core.home import Home
 from remit.core.text import counted, diff_lines
@@ -89,9 +90,9 @@ def approve(name: Id, /, *, digest: str | None = None, json: Json = False) -> in
         )
     if digest is None:
         _show(change)
-        if change.trial and not terminal.confirm("Make this change?"):
+        if change.trial and not terminal.agrees("Make this change?"):
             return 1
-    elif digest.lower().removeprefix("sha256:") != change.digest.removeprefix("sha256:"):
+    elif not is_digest(digest, change.digest):
         raise RemitError(f"That is not the digest of {change.id}", f"Read it with `remit improve show {change.id}`.")
     with records.open_gate() as gate:
         improving.approve(gate, change, _project(change))

@@ -18,13 +18,14 @@ from remit.gate.binding import check_unbound
 from remit.gate.changes import Bind, IssueIntent
 
 app = App(name="intent", help="An Intent is signed authority for one task. It narrows the Grant of a session.")
-app.command(records.revoke)
+app.command(records.revoker("an Intent", Intent), help="End an Intent. The calls of its sessions are then denied.")
 
 
 @app.command
-def example() -> None:
+def example(*, json: Json = False) -> None:
     """Print an Intent to start from."""
-    print(shipped_text("remit.authority", "intent.toml"), end="")
+    terms = shipped_text("remit.authority", "intent.toml")
+    terminal.print_json({"terms": terms}) if json else terminal.print_document(terms)
 
 
 @app.command

@@ -30,7 +30,15 @@ def list_jobs(
     database: Database = None,
     json: Json = False,
 ) -> None:
-    """List the newest jobs."""
+    """List the newest jobs.
+
+    Parameters
+    ----------
+    state
+        Only those in this state.
+    agent
+        Only this agent's.
+    """
     with served.opened(database) as instance:
         show_jobs(
             instance.jobs.newest(limit or None, state=state and [state], agent=[agent] if agent else None), json=json
@@ -85,7 +93,13 @@ def list_holds(*, database: Database = None, json: Json = False) -> None:
 
 @app.command
 def approve(name: Id, /, *, digest: str | None = None, database: Database = None, json: Json = False) -> int:
-    """Approve a job's held call, whichever machine raised it. With no --digest, it is shown and you are asked."""
+    """Approve a job's held call, whichever machine raised it. With no --digest, it is shown and you are asked.
+
+    Parameters
+    ----------
+    digest
+        The digest of the call that you have read.
+    """
     with served.opened(database) as instance:
         from remit.automation.holds import Answer
 
@@ -139,7 +153,7 @@ def retry(name: Id, /, *, yes: Yes = False, database: Database = None, json: Jso
         has_acted = old.state == "uncertain" or any(
             each.status != "refused" for each in (old.result.calls if old.result else ())
         )
-        if has_acted and not yes and not terminal.confirm("What it did the first time may happen again. Run it?"):
+        if has_acted and not terminal.agrees("What it did the first time may happen again. Run it?", yes=yes):
             return 1
         with instance.store.writing() as tx:
             name = instance.jobs.again(tx, old.id)

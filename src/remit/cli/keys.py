@@ -1,6 +1,5 @@
 """`remit keys`."""
 
-import sys
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import App, Parameter
@@ -31,6 +30,8 @@ def create(
 
     Parameters
     ----------
+    name
+        What to call it.
     role
         A viewer reads, an operator also runs, an approver reads and answers holds, and a sender has only HTTP input.
     agent
@@ -46,7 +47,7 @@ def create(
         key, token = Keys(instance.store).create(name, role, agents, times.after(expires))
     if json:
         return terminal.print_json(_fields(key) | {"key": token})
-    print(f"The {role} key {name}, which is not shown again:", file=sys.stderr)
+    terminal.tell(f"The {role} key {name}, which is not shown again:")
     return print(token)
 
 
@@ -71,8 +72,10 @@ def list_keys(*, database: Database = None, json: Json = False) -> None:
 
 
 @app.command
-def revoke(name: str, /, *, database: Database = None, json: Json = False) -> None:
-    """Revoke a key, by its name or id. Every worker refuses it from its next request."""
+def revoke(
+    name: Annotated[str, Parameter(help="Its name or id.")], /, *, database: Database = None, json: Json = False
+) -> None:
+    """Revoke a key. Every worker refuses it from its next request."""
     with served.opened(database) as instance:
         from remit.automation.keys import Keys
 

@@ -2,6 +2,8 @@
 
 from cyclopts import App
 
+from remit.cli.commands import add_commands
+
 _COMMANDS = [
     ("wrap", "mcp_wrap:wrap", "Put the proxy in front of the servers in a client's config."),
     ("unwrap", "mcp_wrap:unwrap", "Take the proxy out again."),
@@ -16,8 +18,7 @@ _COMMANDS = [
 ]
 
 app = App(name="mcp", help="The proxy takes each call to an MCP server through the gate, and pins its tools.")
-for _order, (_name, _target, _summary) in enumerate(_COMMANDS):
-    app.command(f"remit.cli.{_target}", name=_name, help=_summary, sort_key=_order)
+add_commands(app, _COMMANDS)
 
 
 @app.default

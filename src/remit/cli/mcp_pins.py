@@ -7,6 +7,7 @@ from cyclopts import Parameter
 from remit.authority.records import Pin, Pinned
 from remit.cli import records, terminal
 from remit.cli.terminal import Json, Yes, say
+from remit.core.calls import is_digest
 from remit.core.errors import RemitError
 from remit.core.home import Home
 from remit.core.text import counted
@@ -17,10 +18,10 @@ from remit.mcp.names import server_name
 from remit.mcp.pins import CHANGED, Change, changes, digest_of_changes
 from remit.mcp.pins import accept as accept_changes
 
-Server = Annotated[str, Parameter(name="SERVER")]
+Server = Annotated[str, Parameter(name="SERVER", help="Its name, from `remit mcp pins`.")]
 
 
-def pins(server: Annotated[str | None, Parameter(name="SERVER")] = None, /, *, json: Json = False) -> None:
+def pins(server: Server | None = None, /, *, json: Json = False) -> None:
     """List the pinned tools, and those that are withheld."""
     home, authority, rows = Home.locate(), records.authority(), list[dict[str, Any]]()
     servers = {*seen.servers(home), *(each.server for each in authority.standing(Pin))}
@@ -63,12 +64,11 @@ def accept(
     """
     name = server_name(server)
     found = _changes(name, tool)
-    if digest and digest.lower() != digest_of_changes(found):
+    if digest and not is_digest(digest, digest_of_changes(found)):
         raise RemitError("The changes are not those that had this digest", f"See `remit mcp diff {name}`.")
     if not (json and (yes or digest or not found)):
         _show(server, found)
-    if found and not (yes or digest or terminal.confirm("Accept this?")):
-        say("Nothing was changed.")
+    if found and not terminal.agrees("Accept this?", yes=yes or bool(digest)):
         return 1
     signed = accept_changes(name, found, records.sign)
     if json:
@@ -83,8 +83,7 @@ def unpin(server: Server, /, *, yes: Yes = False, json: Json = False) -> int:
     name = server_name(server)
     if not (standing := pins_of(records.authority(), name, Pinned.TOOL, Pinned.KEY)):
         raise RemitError(f"Nothing of {name} is pinned", "See `remit mcp pins`.")
-    if not yes and not terminal.confirm(f"Trust whatever {name} offers next?"):
-        say("Nothing was changed.")
+    if not terminal.agrees(f"Trust whatever {name} offers next?", yes=yes):
         return 1
     revoked = [record for pin in standing for record in records.sign(Revoke(pin.id))]
     seen.forget(Home.locate(), name)

@@ -8,6 +8,7 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
+from remit.cli.terminal import Port
 from remit.core import limits
 from remit.core.errors import UsageError
 from remit.core.home import Home
@@ -36,7 +37,7 @@ def proxy(
     url: str | None = None,
     header: list[str] | None = None,
     header_from: list[str] | None = None,
-    listen: Annotated[int | None, Parameter(validator=validators.Number(gte=0, lte=65535))] = None,
+    listen: Port | None = None,
     wait: Annotated[int, SECONDS] = 0,
     timeout: Annotated[int, SECONDS] = _TIMEOUT,
     schemapin: Checking = Checking.TOFU,

@@ -7,15 +7,15 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
+from remit.cli.terminal import tell
 from remit.core import extras, limits
 from remit.core.home import Home
-from remit.core.text import visible
 
 
 def serve(
     *,
     project: Annotated[Path, Parameter(validator=validators.Path(exists=True, file_okay=False))] = Path(),
-    approval_timeout: Annotated[int, Parameter(validator=validators.Number(gte=0, lte=limits.WAIT_SECONDS))] = 0,
+    wait: Annotated[int, Parameter(validator=validators.Number(gte=0, lte=limits.WAIT_SECONDS))] = 0,
 ) -> None:
     """Serve this project's agents to an MCP client, on standard input and output.
 
@@ -23,7 +23,7 @@ def serve(
     ----------
     project
         The project's folder, for a client that starts its servers elsewhere.
-    approval_timeout
+    wait
         How many seconds a held call waits in the inbox.
     """
     extras.require("up", "mcp")
@@ -33,6 +33,6 @@ def serve(
 
     root = root_of(project)
     if sys.stdin.isatty():
-        print(f"Serving the agents of {visible(str(root))} to an MCP client on standard input.", file=sys.stderr)
-        print("Ctrl-C stops it. For the proxy's commands, see `remit mcp --help`.", file=sys.stderr)
-    asyncio.run(AgentServer(Home.locate(), root, approval_timeout).serve())
+        tell(f"Serving the agents of {root} to an MCP client on standard input.")
+        tell("Ctrl+C stops it. For the proxy's commands, see `remit mcp --help`.")
+    asyncio.run(AgentServer(Home.locate(), root, wait).serve())

@@ -153,8 +153,7 @@ def _edit_all(
         terminal.show_diff(report.diff)
         for name, reason in report.skipped.items():
             say((f"{name} is left as it is: ", "yellow"), f"{reason}.")
-    if changed and not yes and not terminal.confirm("Make this change?"):
-        say("Nothing was changed.")
+    if changed and not terminal.agrees("Make this change?", yes=yes):
         return None, 1
     if changed and verb == "wrap":
         upkeep.set_up(home)

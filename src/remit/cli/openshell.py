@@ -1,7 +1,6 @@
 """`remit openshell`."""
 
 import difflib
-import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field
@@ -17,7 +16,6 @@ from remit.core import limits, times
 from remit.core.errors import CutShortError, RemitError, UsageError
 from remit.core.files import read_text
 from remit.core.home import Home
-from remit.core.text import visible
 from remit.gate.upkeep import record_notice
 from remit.sandbox.openshell import history, registry
 from remit.sandbox.openshell.tier import ANY_BINARY
@@ -198,7 +196,7 @@ def apply(
         refuse_imposed(sandbox, now)
         for note in () if json else compiled.notes:
             say((note, "dim"))
-        if not _agreed(now.rules, compiled.rules, f"Apply this to {sandbox}?", yes=yes, json=json):
+        if not _agreed(now.rules, compiled.rules, f"Apply this to {sandbox}?", yes=yes):
             return 1
         # Kept first, since a change that is cut short may still need rolling back.
         with home.locked("openshell"):
@@ -230,7 +228,7 @@ def rollback(sandbox: _Sandbox, /, *, where: Where | None = None, yes: Yes = Fal
                 f"See `remit openshell show {sandbox}`, and use `apply` to replace them.",
             )
         earlier = policies.described(policies.from_snapshot(step.snapshot))
-        if not _agreed(rules, earlier, f"Put revision {step.revision} of {sandbox} back?", yes=yes, json=json):
+        if not _agreed(rules, earlier, f"Put revision {step.revision} of {sandbox} back?", yes=yes):
             return 1
         reason = f"Rolling back to revision {step.revision}, {policies.digest_of_rules(earlier)}"
         after = _changed(gateway, sandbox, now, reason, lambda: gateway.restore(sandbox, step.snapshot, expected=now))
@@ -240,18 +238,12 @@ def rollback(sandbox: _Sandbox, /, *, where: Where | None = None, yes: Yes = Fal
     return _done(sandbox, after, words, True, json)
 
 
-def _agreed(before: tuple[str, ...], after: tuple[str, ...], question: str, *, yes: bool, json: bool) -> bool:
+def _agreed(before: tuple[str, ...], after: tuple[str, ...], question: str, *, yes: bool) -> bool:
     lines = [
         line for line in difflib.unified_diff(before, after, lineterm="", n=0) if line[:2] not in ("--", "++", "@@")
     ]
-    lines = [f"{line[0]} {line[1:]}" for line in lines] or ["  The rules stay the same."]
-    if json:
-        print(*map(visible, lines), sep="\n", file=sys.stderr)
-    else:
-        terminal.show_diff(lines)
-    if not (is_agreed := yes or terminal.confirm(question)):
-        print("Nothing was changed.", file=sys.stderr)
-    return is_agreed
+    terminal.show_diff([f"{line[0]} {line[1:]}" for line in lines] or ["  The rules stay the same."])
+    return terminal.agrees(question, yes=yes)
 
 
 def _changed(gateway: "Gateway", name: str, now: "Reading", reason: str, change: Callable[[], "Reading"]) -> "Reading":

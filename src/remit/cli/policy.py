@@ -105,6 +105,6 @@ def check(policies: Path | None = None, *, json: Json = False) -> int:
 
 
 @app.command
-def schema() -> None:
+def schema(*, json: Json = False) -> None:
     """Print the Cedar schema."""
-    print(schema_text(), end="")
+    terminal.print_json({"schema": schema_text()}) if json else terminal.print_document(schema_text())

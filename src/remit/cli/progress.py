@@ -86,7 +86,7 @@ class Progress:
         for call in (each for each in result.calls if each.status != "ran"):
             self._show(call, with_reason=True)
         if any(call.reason.startswith("Nobody approved it.") for call in result.calls):
-            self.tell(("To be asked, run it in a terminal, or pass --approval-timeout and use the inbox.", "dim"))
+            self.tell(("To be asked, run it in a terminal, or pass --wait SECONDS and use the inbox.", "dim"))
         saved = "This is the saved result, and nothing ran again. " * is_saved
         self.tell((f"{saved}Receipts: remit audit inspect {result.invocation_id}", "dim"))
 

@@ -10,7 +10,6 @@ from remit.cli import records, terminal
 from remit.cli.mcp_contracts import offer_for_hosts
 from remit.cli.terminal import Flag, Json, Yes, say
 from remit.core import limits
-from remit.core.decisions import Mode
 from remit.core.errors import RemitError, UsageError
 from remit.core.home import Home
 from remit.gate import upkeep
@@ -27,7 +26,7 @@ def protect(
     /,
     *,
     profile: Profile | None = None,
-    mode: Mode | None = None,
+    mode: records.ModeChoice = None,
     approvals: Approvals | None = None,
     wait: Annotated[int | None, Parameter(validator=validators.Number(gte=0, lte=limits.WAIT_SECONDS))] = None,
     check: Flag = False,
@@ -123,10 +122,7 @@ def _agreed(changes: list[Plan], *, yes: bool, quiet: bool) -> bool:
     changed = [file for change in changes for file in change.changed]
     for change in () if quiet and yes else changes:
         terminal.show_diff(change.diff)
-    if yes or not changed or terminal.confirm("Make this change?"):
-        return True
-    say("Nothing was changed.")
-    return False
+    return not changed or terminal.agrees("Make this change?", yes=yes)
 
 
 def _check(protections: list[Protection], *, json: bool) -> int:

@@ -1,7 +1,5 @@
 """`remit raw`."""
 
-import sys
-
 from cyclopts import App
 
 from remit.authority.records import RawPermit, RawStore
@@ -11,7 +9,7 @@ from remit.cli.terminal import Json, say
 from remit.core import times
 from remit.core.errors import RemitError
 from remit.core.home import Home
-from remit.core.text import counted, visible
+from remit.core.text import counted
 from remit.gate import tasks
 from remit.gate.changes import KeepRaw, PermitRaw
 
@@ -73,7 +71,7 @@ def permit(name: Id, /, *, expires: str = "1h", json: Json = False) -> None:
     records.sign(PermitRaw(known or name, times.parse_duration(expires)))
     if known is None:
         effect = "Nothing is kept unless a session begins with exactly that id. See `remit task list`."
-        print(f"Warning: there is no task {visible(name)} yet. {effect}", file=sys.stderr)
+        terminal.tell(f"remit: There is no task {name} yet. {effect}")
     status(json=json)
 
 

@@ -16,6 +16,7 @@ from remit.authority.terms import profile_text
 from remit.cli import terminal
 from remit.cli.terminal import Json, say
 from remit.core import times
+from remit.core.decisions import Mode
 from remit.core.errors import RemitError, UsageError
 from remit.core.home import Home
 from remit.effects.repository import find_project
@@ -30,7 +31,9 @@ from remit.service.broker import AGENT_PREFIX
 
 R = TypeVar("R", bound=Record)
 
-Id = Annotated[str, Parameter(name="ID")]
+Id = Annotated[str, Parameter(name="ID", help="Its id, from the list.")]
+# Spelled as in a Grant, where the parser would otherwise make it `audit-only`.
+ModeChoice = Annotated[Mode | None, Parameter(name_transform=lambda name: name.lower().replace("-", "_"))]
 All = Annotated[bool, Parameter(name="--all", help="Include those that have ended.", show_default=False)]
 
 
@@ -115,7 +118,13 @@ def expiry(record: Record) -> str:
     return times.local(record.expires_at) if record.expires_at else "never"
 
 
-def revoke(name: Id, /, *, json: Json = False) -> None:
-    """End one, from the next call on."""
-    [record] = client.apply(Home.locate(), Revoke(name))
-    terminal.print_json(record) if json else say(f"Revoked {name}.")
+def revoker(words: str, *kinds: type[Record]) -> Callable[..., None]:
+    """Return a command that ends only these kinds of record, so that a mistaken id cannot end a Grant."""
+
+    def revoke(name: Id, /, *, json: Json = False) -> None:
+        if not isinstance(authority().find(name), kinds):
+            raise RemitError(f"{name} is not the id of {words}")
+        [record] = client.apply(Home.locate(), Revoke(name))
+        terminal.print_json(record) if json else say(f"Revoked {name}, from the next call on.")
+
+    return revoke

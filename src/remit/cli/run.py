@@ -97,8 +97,7 @@ class Budget:
 
     @property
     def seconds(self) -> float | None:
-        text = self.budget_timeout
-        return None if text is None else times.parse_duration(text + "s" * text.isdigit()).total_seconds()
+        return None if self.budget_timeout is None else times.parse_seconds(self.budget_timeout)
 
 
 def run(
@@ -112,7 +111,8 @@ def run(
     tier: str | None = None,
     approval_terminal: Flag = False,
     approval_timeout: Annotated[
-        int | None, Parameter(validator=validators.Number(gte=1, lte=limits.WAIT_SECONDS))
+        int | None,
+        Parameter(name=["--wait", "--approval-timeout"], validator=validators.Number(gte=1, lte=limits.WAIT_SECONDS)),
     ] = None,
     target: Path | None = None,
     plugin_dir: Path | None = None,

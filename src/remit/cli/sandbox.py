@@ -19,7 +19,6 @@ from remit.cli.terminal import Flag, Json
 from remit.core import limits, times
 from remit.core.errors import UsageError
 from remit.core.home import Home
-from remit.core.text import visible
 from remit.gate.gate import Gate, own_paths
 from remit.sandbox import contained, probing, runs
 from remit.sandbox.gated import Gated
@@ -122,7 +121,9 @@ class Options:
         mounts = [
             Mount(os.path.realpath(path), "read" if access == "read" else "write") for path, access in shown.items()
         ]
-        seconds = None if self.timeout == "none" else usual.seconds if not self.timeout else _seconds(self.timeout)
+        seconds = (
+            None if self.timeout == "none" else usual.seconds if not self.timeout else times.parse_seconds(self.timeout)
+        )
         chosen = Limits(
             seconds,
             _amount(self.memory, usual.memory_bytes),
@@ -234,11 +235,7 @@ def _explain(outcome: Outcome, plan: Plan, site: Site, refused: list[str]) -> No
 
 
 def _tell(text: str) -> None:
-    print(f"remit: {visible(text)}", file=sys.stderr, flush=True)
-
-
-def _seconds(text: str) -> float:
-    return times.parse_duration(f"{text}s" if text.isdecimal() else text).total_seconds()
+    terminal.tell(f"remit: {text}")
 
 
 def _amount(text: str | None, usual: int | None) -> int | None:

@@ -22,7 +22,7 @@ from remit.secrets.store import Store
 
 app = App(name="secrets", help="A tool gets a secret only as it runs. Each use has a receipt, and output is masked.")
 
-Name = Annotated[str, Parameter(name="NAME")]
+Name = Annotated[str, Parameter(name="NAME", help="The secret's name.")]
 Agent = Annotated[
     str | None,
     Parameter(help="Whose it is, such as sandbox or python:mailer. Without this, it is shared by all agents."),
@@ -83,7 +83,7 @@ def remove(name: Name, /, *, agent: Agent = None, json: Json = False) -> None:
 
 @app.command(name="import")
 def import_file(
-    file: Annotated[Path, Parameter(name="FILE")],
+    file: Annotated[Path, Parameter(name="FILE", help="It is left as it is.")],
     /,
     *,
     kind: Annotated[Format | None, Parameter(name="--format", help="If the file's name does not say.")] = None,

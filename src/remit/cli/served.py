@@ -24,7 +24,7 @@ CHANNEL = "command-line"
 Database = Annotated[
     str | None, Parameter(name="--database", help="The PostgreSQL URL. The default is REMIT_DATABASE_URL, or SQLite.")
 ]
-Id = Annotated[str, Parameter(name="ID")]
+Id = Annotated[str, Parameter(name="ID", help="Its id from the list, or the start of that.")]
 
 
 def project_here() -> AgentProject:

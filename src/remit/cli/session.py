@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from cyclopts import App, Parameter
 
-from remit.authority.records import ANY_AGENT, Origin, Record
+from remit.authority.records import ANY_AGENT, Context, Origin, Record, SkillContext, Source
 from remit.cli import records, terminal
 from remit.cli.terminal import Json, say
 from remit.core import times
@@ -23,9 +23,12 @@ from remit.gate.sessions import SHELF, Memory, Session
 from remit.gate.standing import standing_of
 
 app = App(name="session", help="A session is one conversation of an agent.")
-app.command(records.revoke, help="End a trusted context, a Skill context or a source.")
+app.command(
+    records.revoker("a context or a source", Context, SkillContext, Source),
+    help="End a trusted context, a Skill context or a source.",
+)
 
-_Session = Annotated[str, Parameter(name="SESSION")]
+_Session = Annotated[str, Parameter(name="SESSION", help="Its id, from `remit session list`.")]
 _Agent = Annotated[str | None, Parameter(help="Whose session it is, if several agents use that id.")]
 _Expires = Annotated[str, Parameter(help="How long it lasts.")]
 
@@ -139,6 +142,8 @@ def source(
 
     Parameters
     ----------
+    value
+        The value, exactly as the program will pass it.
     origin
         Only user, system and directory are trusted by default.
     intent

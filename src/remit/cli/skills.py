@@ -2,9 +2,11 @@
 
 from cyclopts import App
 
-app = App(name="skills", help="Scan, install, update and sign Skills.")
+from remit.cli.commands import add_commands
 
-for order, (name, target, summary) in enumerate(
+app = App(name="skills", help="Scan, install, update and sign Skills.")
+add_commands(
+    app,
     [
         ("scan", "skills_scan:scan", "Examine Skills without running any of them."),
         ("add", "skills_install:add", "Scan a Skill, show what it may do, and install it."),
@@ -14,6 +16,5 @@ for order, (name, target, summary) in enumerate(
         ("remove", "skills_install:remove", "Take a Skill away, and revoke its Grant."),
         ("sign", "skills_list:sign", "Sign a Skill's folder, as its author."),
         ("verify", "skills_list:verify", "Check a Skill against its signature, or its pinned digest."),
-    ]
-):
-    app.command(f"remit.cli.{target}", name=name, help=summary, sort_key=order)
+    ],
+)

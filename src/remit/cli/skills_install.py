@@ -1,8 +1,6 @@
 """`remit skills add`, `update` and `remove`."""
 
-import contextlib
 import os
-import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -90,6 +88,8 @@ def update(
 
     Parameters
     ----------
+    name
+        The Skill, from `remit skills list`.
     source
         Another source. To approve your own edits, give the installed folder.
     skill
@@ -128,11 +128,13 @@ def remove(name: str, /, *, host: str | None = None, yes: Yes = False, json: Jso
 
     Parameters
     ----------
+    name
+        The Skill, from `remit skills list`.
     host
         Only this host's copy.
     """
     copies = installed.named(records.authority(), name, host and host_named(host).name)
-    if not yes and not terminal.confirm(f"Remove {visible(', '.join(each.folder for each in copies))}?"):
+    if not terminal.agrees(f"Remove {visible(', '.join(each.folder for each in copies))}?", yes=yes):
         return 1
     asides = {each.folder: installing.remove(Home.locate(), each, records.sign) for each in copies}
     if json:
@@ -150,8 +152,7 @@ def _carry_out(staged: Staged, steps: list[Step], grant: Path | None, *, wider: 
     scan, due = staged.scan, [step for step in steps if not installing.is_current(staged, step)]
     widened = installing.wider(staged, due)
     if due:
-        with contextlib.redirect_stdout(sys.stderr if json else sys.stdout):
-            _show(staged, due, widened)
+        _show(staged, due, widened)
         if scan.verdict is Admission.QUARANTINE:
             raise RemitError(f"{scan.name} is quarantined, and was not installed", _ACCEPT)
         if yes and scan.verdict is Admission.REVIEW:
@@ -160,7 +161,7 @@ def _carry_out(staged: Staged, steps: list[Step], grant: Path | None, *, wider: 
             raise RemitError(
                 "The new version may do more than the old one, so nothing was changed", "Pass --wider to agree to that."
             )
-        if not yes and not terminal.confirm("Install it" + (" with wider permissions?" if widened else "?")):
+        if not terminal.agrees("Install it" + (" with wider permissions?" if widened else "?"), yes=yes):
             return 1
     asides = installing.install(Home.locate(), staged, steps, records.sign)
     if json:

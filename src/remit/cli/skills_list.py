@@ -68,6 +68,8 @@ def sign(folder: Folder, /, *, key: Path, domain: str, json: Json = False) -> No
 
     Parameters
     ----------
+    folder
+        The folder that has its SKILL.md.
     key
         A P-256 private key, as PEM.
     domain

@@ -1,8 +1,8 @@
 """`remit task` and `remit receiver`."""
 
-from typing import Annotated, Any
+from typing import Any
 
-from cyclopts import App, Parameter, validators
+from cyclopts import App
 
 from remit.cli import records, terminal
 from remit.cli.receipts import show_table
@@ -70,9 +70,7 @@ def check(name: Id, /, *, json: Json = False) -> int:
     return int(task.account.completion is not Completion.VERIFIED)
 
 
-def receiver(
-    *, port: Annotated[int, Parameter(validator=validators.Number(gte=0, lte=65535))] = 8750, json: Json = False
-) -> None:
+def receiver(*, port: terminal.Port = 8750, json: Json = False) -> None:
     """Listen on loopback, and record the digest of each POST or PUT as evidence of a delivery.
 
     Parameters

@@ -1,9 +1,11 @@
 """Printing and asking. No text is read as markup, and none can carry a control character."""
 
+import contextlib
 import json
 import sys
 import termios
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
@@ -23,15 +25,33 @@ Flag = Annotated[bool, Parameter(show_default=False)]
 Limit = Annotated[
     int, Parameter(name=["--limit", "-n"], help="How many, or 0 for all.", validator=validators.Number(gte=0))
 ]
+Port = Annotated[int, Parameter(validator=validators.Number(gte=0, lte=65_535))]
 
 # Text, or text and its style.
 Piece = str | tuple[str, str]
 
 _VERDICT_STYLES = {"allow": "green", "redact": "blue", "hold": "yellow", "deny": "red"}
+_is_stdout_kept = ContextVar("is_stdout_kept", default=False)
+
+
+@contextlib.contextmanager
+def keeping_stdout(is_for_json: bool) -> Iterator[None]:
+    """With --json, whatever is said to a person goes to standard error."""
+    token = _is_stdout_kept.set(is_for_json)
+    try:
+        yield
+    finally:
+        _is_stdout_kept.reset(token)
 
 
 def say(*pieces: Piece) -> None:
     _console().print(_text(*pieces))
+
+
+def tell(*lines: str | None) -> None:
+    """Print remarks on standard error. Empty ones are left out."""
+    for line in filter(None, lines):
+        print(visible(line), file=sys.stderr, flush=True)
 
 
 def hanging(lead: Piece, text: Piece) -> None:
@@ -60,7 +80,7 @@ def print_ascii_json(value: Any) -> None:
 
 def print_document(text: str) -> None:
     for line in text.replace("\r\n", "\n").removesuffix("\n").split("\n"):
-        print("\t".join(map(visible, line.split("\t"))))
+        print("\t".join(map(visible, line.split("\t"))), file=sys.stderr if _is_stdout_kept.get() else None)
 
 
 def quote(line: str, style: str, margin: str) -> None:
@@ -97,6 +117,13 @@ def show_diff(lines: list[str]) -> None:
         say((line.expandtabs(4), {"+": "green", "-": "red"}.get(line[0], "dim")))
 
 
+def agrees(question: str, *, yes: bool = False) -> bool:
+    """Whether to make a change. With `yes`, nobody is asked."""
+    if not (is_agreed := yes or confirm(question)):
+        say("Nothing was changed.")
+    return is_agreed
+
+
 def confirm(question: str) -> bool:
     if not sys.stdin.isatty():
         raise RemitError("There is no terminal to ask on, so nothing was changed", "Pass --yes to go ahead.")
@@ -114,7 +141,7 @@ def ask(question: str, *, fresh: bool = False) -> str:
 def _console(width: int | None = None) -> "Console":
     from rich.console import Console
 
-    return Console(soft_wrap=True, width=width)
+    return Console(soft_wrap=True, width=width, stderr=_is_stdout_kept.get())
 
 
 def _text(*pieces: Piece) -> "Text":

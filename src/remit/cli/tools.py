@@ -14,7 +14,7 @@ from typing import Annotated, Any
 from cyclopts import App, Parameter, validators
 
 from remit.cli import records, terminal
-from remit.cli.terminal import Json, say
+from remit.cli.terminal import Json, say, tell
 from remit.core import limits
 from remit.core.data import shipped_text
 from remit.core.errors import RemitError, UsageError
@@ -74,12 +74,17 @@ def list_tools(*, json: Json = False) -> int:
     elif not found:
         say("There are no tools in tools/. Start one with `remit tools init NAME`.")
     for each in found:
-        _tell(each.problem and f"remit: {each.problem}")
+        tell(each.problem and f"remit: {each.problem}")
     return int(any(each.problem for each in found))
 
 
 @app.command
-def validate(file: Annotated[str | None, Parameter(name="FILE")] = None, /, *, json: Json = False) -> int:
+def validate(
+    file: Annotated[str | None, Parameter(name="FILE", help="A manifest, or the name of a tool.")] = None,
+    /,
+    *,
+    json: Json = False,
+) -> int:
     """Check one manifest, or all of them and the files that they share."""
     if file is None:
         project = Project(root_of("."))
@@ -96,8 +101,8 @@ def validate(file: Annotated[str | None, Parameter(name="FILE")] = None, /, *, j
     else:
         for each in found:
             say(f"{each.name:<40} ", ("ERROR", "red") if each.problem else ("OK", "green"))
-            _tell(each.problem and f"  {each.problem}", *(f"  warning: {text}" for text in each.warnings))
-        _tell(*(f"remit: {problem}" for problem in shared))
+            tell(each.problem and f"  {each.problem}", *(f"  warning: {text}" for text in each.warnings))
+        tell(*(f"remit: {problem}" for problem in shared))
     return int(bool(shared) or any(each.problem for each in found))
 
 
@@ -136,10 +141,10 @@ def dry_run(name: _NameOrFile, /, *, arg: _Arguments = None, json: Json = False)
     for key, value in ((key, value) for key, value in checked.values.items() if value and key not in problems):
         say("  ", ("✓", "green"), f" {key} ({tool.arguments[key].type}): {value} → OK")
     for key, problem in problems.items():
-        _tell(f"  ✗ {key}{f' ({tool.arguments[key].type})' if key in tool.arguments else ''}: {problem}")
+        tell(f"  ✗ {key}{f' ({tool.arguments[key].type})' if key in tool.arguments else ''}: {problem}")
     if not problems:
         _show_plan(tool, resolved)
-        _tell(*(f"remit: {note}" for note in notes))
+        tell(*(f"remit: {note}" for note in notes))
     return int(bool(problems))
 
 
@@ -169,20 +174,20 @@ def run(
     def on_hold(answer: Answer) -> None:
         Notifier()(answer)
         if wait:
-            _tell(f"remit: Waiting for a person. In another terminal: remit approvals approve {answer.receipt.hold}")
+            tell(f"remit: Waiting for a person. In another terminal: remit approvals approve {answer.receipt.hold}")
 
     with contextlib.closing(Gate(home)) as gate, contextlib.closing(Toolbox(gate, root, chosen)) as toolbox:
         caller = Caller(AGENT, _session(gate, root, name, arguments), str(root), {"HOME": str(Path.home())})
         result = toolbox.run(caller, name, arguments, wait=wait, on_hold=on_hold)
     receipt = result.answer.receipt
-    _tell(*notice_text(result.answer).split("\n"))
+    tell(*notice_text(result.answer).split("\n"))
     if result.envelope is not None:
         print(jsonlib.dumps(result.envelope) if json else jsonlib.dumps(result.content, indent=2))
     elif json:
         facts = {"status": result.status, "tool": name, "rule": receipt.rule, "reason": result.text}
         terminal.print_ascii_json(facts | {"receipt": receipt.id, "hold": receipt.hold, "digest": receipt.digest})
     else:
-        _tell(*result.text.split("\n"))
+        tell(*result.text.split("\n"))
     return int(result.status != "success")
 
 
@@ -269,8 +274,3 @@ def _pairs(given: list[str] | None) -> dict[str, str]:
             raise UsageError(f"--arg {key} is given twice, or has no value", "Write --arg KEY=VALUE once for each.")
         pairs[key] = value
     return pairs
-
-
-def _tell(*lines: str | None) -> None:
-    for line in filter(None, lines):
-        print(visible(line), file=sys.stderr, flush=True)

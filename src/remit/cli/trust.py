@@ -24,8 +24,7 @@ def trust(*, yes: Yes = False, json: Json = False) -> int:
             say((_path(folder, name), "bold"), "" if name in files[folder] else " (removed)")
             terminal.print_document(files[folder].get(name, ""))
             say()
-        if not terminal.confirm("Trust this?"):
-            say("Nothing was changed.")
+        if not terminal.agrees("Trust this?"):
             return 1
     signed = {folder: records.sign(TrustProject(folder, own)) for folder, own in files.items() if changed[folder]}
     if json:

@@ -13,7 +13,7 @@ from cyclopts import Parameter, validators
 from remit.agents.project import AgentProject
 from remit.cli import served, terminal
 from remit.cli.served import Database
-from remit.cli.terminal import Flag, Json, say
+from remit.cli.terminal import Flag, Json, Port, say
 from remit.core.errors import UsageError
 from remit.core.home import Home
 from remit.core.labels import Sensitivity
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from remit.automation.node import Node
     from remit.service.http.serving import Listening
 
-_Port = Annotated[int | None, Parameter(validator=validators.Number(gte=0, lte=65_535))]
 _TOKEN_VARIABLES = ("REMIT_API_TOKEN", "SYMBIONT_API_TOKEN")
 
 
@@ -53,7 +52,7 @@ class Slack:
     token: str | None = None
     signing_secret: str | None = None
     agent: str | None = None
-    port: _Port = 3100
+    port: Port = 3100
 
 
 @dataclass
@@ -63,7 +62,7 @@ class Teams:
     client_secret: str | None = None
     bot_id: str | None = None
     agent: str | None = None
-    port: _Port = 3200
+    port: Port = 3200
 
 
 @dataclass
@@ -72,7 +71,7 @@ class Mattermost:
     token: str | None = None
     webhook_secret: str | None = None
     agent: str | None = None
-    port: _Port = 3300
+    port: Port = 3300
 
 
 _CHAT = Parameter(group="Chat, as in `remit chat connect`")
@@ -80,9 +79,9 @@ _CHAT = Parameter(group="Chat, as in `remit chat connect`")
 
 def up(
     *,
-    port: Annotated[_Port, Parameter(name=["--port", "-p"])] = 8080,
+    port: Annotated[Port, Parameter(name=["--port", "-p"])] = 8080,
     bind: str = "127.0.0.1",
-    http_port: _Port = None,
+    http_port: Port | None = None,
     http_bind: str | None = None,
     http: Http | None = None,
     agent: str | None = None,
@@ -133,10 +132,10 @@ def up(
         raise UsageError("--http.cors-origins lists each origin, and cannot be *")
     logs.to_stderr()
     with contextlib.ExitStack() as stack:
-        api = stack.enter_context(ports.listen(bind, port or 0, "Choose another with --port."))
+        api = stack.enter_context(ports.listen(bind, port, "Choose another with --port."))
         has_input = settings.enabled or http_port is not None
         wanted = [settings.port if http_port is None else http_port] * has_input
-        wanted += (each.port or 0 for each in chats.values() if each)
+        wanted += (each.port for each in chats.values() if each)
         where, remedy = http_bind or settings.bind, "Choose another with --http-port, or the chat's own flag."
         inputs = [
             api if each == port != 0 else stack.enter_context(ports.listen(where, each, remedy)) for each in wanted

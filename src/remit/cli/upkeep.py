@@ -66,8 +66,7 @@ def restore(file: _File, /, *, yes: Yes = False, json: Json = False) -> int:
             say(f"The backup is whole. It is from {times.local(manifest.time)}, and has {receipts}.")
             if revived:
                 say((f"It brings back what has since been revoked or replaced: {', '.join(revived)}.", "yellow"))
-        if not yes and not terminal.confirm("Restore it?"):
-            say("Nothing was changed.")
+        if not terminal.agrees("Restore it?", yes=yes):
             return 1
         aside = backups.restore(home, unpacked)
     if json:
@@ -113,7 +112,7 @@ def upgrade(
     home, own = Home.locate(), upgrading.own_environment()
     with contextlib.ExitStack() as stack:
         if source:
-            print(f"Installing {source} beside remit {own.version}...", file=sys.stderr)
+            terminal.tell(f"Installing {source} beside remit {own.version}...")
             location = os.path.abspath(source) if os.path.exists(source) else source
             other = stack.enter_context(upgrading.staged(home, own, location, key))
         else:
@@ -122,8 +121,7 @@ def upgrade(
             if other.version is None:
                 raise RemitError("There is no earlier version to go back to")
         before, after = own.version, other.version
-        if not yes and not terminal.confirm(f"Replace remit {before} with {after}?"):
-            say("Nothing was changed.")
+        if not terminal.agrees(f"Replace remit {before} with {after}?", yes=yes):
             return 1
         saved = backups.default_path(home) if home.is_set_up else None
         if saved:
@@ -150,8 +148,7 @@ def uninstall(*, yes: Yes = False, json: Json = False) -> int:
     removal = removing.Removal(home, os.environ, os.getcwd())
     for step in () if json else removal.steps:
         say(f"  {step}")
-    if removal.steps and not yes and not terminal.confirm("Go ahead?"):
-        say("Nothing was changed.")
+    if removal.steps and not terminal.agrees("Go ahead?", yes=yes):
         return 1
     problems = removal.carry_out()
     if json:

@@ -36,6 +36,11 @@ def digest_of(content: bytes | str) -> str:
     return "sha256:" + hashlib.sha256(data).hexdigest()
 
 
+def is_digest(typed: str, digest: str) -> bool:
+    """Whether a person gave the whole of `digest`, in either case and with or without its prefix."""
+    return typed.strip().lower().removeprefix("sha256:") == digest.removeprefix("sha256:")
+
+
 def digest_of_value(value: Any) -> str:
     return digest_of(rfc8785.dumps(_Canonicaliser().convert(value, 0)))
 

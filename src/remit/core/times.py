@@ -24,6 +24,11 @@ def parse_duration(text: str) -> timedelta:
     raise UsageError(f"{text!r} is not a duration between a second and ten years", "Write it like 15m, 8h or 7d.")
 
 
+def parse_seconds(text: str) -> float:
+    """For a timeout, where a bare number can only mean seconds."""
+    return parse_duration(text + "s" * text.isdecimal()).total_seconds()
+
+
 def spell(duration: timedelta) -> str:
     """Write a duration in its largest whole unit, such as `90 minutes`."""
     seconds = int(duration.total_seconds())

@@ -1,5 +1,6 @@
 """A person's answer to a hold."""
 
+from remit.core.calls import is_digest
 from remit.core.errors import RemitError
 from remit.gate.changes import Approve, OfHold, Refuse
 from remit.gate.gate import Gate
@@ -34,7 +35,7 @@ def answer_hold(gate: Gate, change: OfHold, channel: str) -> None:
             require_own(hold)
         if change.scope:
             refuse_exception(gate.ledger.get(hold.id))
-        if change.digest.lower().removeprefix("sha256:") != hold.digest.removeprefix("sha256:"):
+        if not is_digest(change.digest, hold.digest):
             raise RemitError(
                 f"That is not the digest of hold {hold.id}", f"Read it with `remit approvals show {hold.id}`."
             )

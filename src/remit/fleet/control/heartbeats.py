@@ -87,6 +87,10 @@ class Beat:
     def _read_back(self, signer: Signer) -> wire.Signed | None:
         """Return the bundle, if the device does not have it."""
         act, device, read = self._act, self._device, self._beat.bundle
+        # Whatever changes a bundle clears its digest here, so one that matches need not be built again.
+        if read.digest and (read.serial, read.digest, read.problem) == (device["serial"], device["bundle"], ""):
+            self._confirm()
+            return None
         # Only after this database has been restored from a backup can a device be ahead of it.
         is_ahead = read.serial > device["serial"] or (
             read.serial == device["serial"] > device["confirmed_serial"]
@@ -97,7 +101,6 @@ class Beat:
         bundle = rollout.bundle_of(act, device) if device["serial"] else None
         self.noted |= {"serial": device["serial"], "bundle": bundle.digest if bundle else ""}
         if read.digest == self.noted["bundle"] and not read.problem:
-            self.noted["confirmed_serial"] = device["serial"]
             self._confirm()
             return None
         is_due = device["confirmed_serial"] <= read.serial < device["serial"] and not is_ahead
@@ -111,6 +114,7 @@ class Beat:
 
     def _confirm(self) -> None:
         act, probes = self._act, {each.policy: each for each in self._beat.bundle.probes}
+        self.noted["confirmed_serial"] = self._device["serial"]
         for target in act.every(targets, device=self._device["id"], is_current=True):
             probe = probes.get(target["policy"])
             if not (probe or target["withdraws"]):
