@@ -44,9 +44,9 @@ def in_process(folder, project):
         gated = Gated(gate, "sandbox", site)
 
         def call():
-            with gated.call("sandbox.run", ["true"], tier.name) as outcomes:
-                outcomes.append(contained.run(home, tier, granted_plan(gated.terms, site, Extras()), ["true"]))
-            assert outcomes[0].status == 0
+            with gated.call("sandbox.run", ["true"], tier) as launch:
+                launch.outcome = contained.run(home, tier, granted_plan(gated.terms, site, Extras()), ["true"])
+            assert launch.outcome.status == 0
 
         plan = granted_plan(gated.terms, site, Extras())
         for name, ours in (

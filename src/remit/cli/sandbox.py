@@ -20,7 +20,7 @@ from remit.core import limits, times
 from remit.core.errors import UsageError
 from remit.core.home import Home
 from remit.gate.gate import Gate, own_paths
-from remit.sandbox import contained, probing, runs
+from remit.sandbox import probing, runs
 from remit.sandbox.gated import Gated
 from remit.sandbox.granted import Extras, Site, granted_hosts, granted_plan
 from remit.sandbox.plan import Limits, Mount, Outcome, Plan
@@ -172,18 +172,18 @@ def launch(agent: str, tool: str, argv: Sequence[str], options: Options, extras:
         signal.signal(number, lambda number, _: sys.exit(128 + number))
     with contextlib.closing(Gate(home)) as gate, _remarks_of(tier):
         gated = Gated(gate, agent, site)
-        with gated.call(tool, argv, tier.name) as outcomes:
+        with gated.call(tool, argv, tier) as allowed:
             plan = granted_plan(gated.terms, site, extras, gated.team_terms)
             if not options.offline:
                 reachable = [*granted_hosts(gated.terms, site), *hosts, *options.allow]
                 plan = replace(plan, network=gated.network(reachable, options.publish))
             if unenforced := tier.unenforced(plan.limits):
                 _tell(f"The {tier.name} tier cannot limit this here: {'; '.join(unenforced)}.")
-            with _secrets(gate, gated, tool, options.secret) as (variables, sinks):
+            with _secrets(gate, gated, tool, allowed.decision, options.secret) as (variables, sinks):
                 plan = replace(plan, environment={**plan.environment, **variables})
-                outcomes.append(contained.run_attached(home, tier, plan, argv, sinks))
-    _explain(outcomes[0], plan, site, list(gated.refused))
-    return outcomes[0].status
+                outcome = allowed.run_attached(plan, sinks)
+    _explain(outcome, plan, site, list(gated.refused))
+    return outcome.status
 
 
 @contextlib.contextmanager
@@ -197,7 +197,7 @@ def _remarks_of(tier: Tier) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _secrets(
-    gate: Gate, gated: Gated, tool: str, wanted: Sequence[str]
+    gate: Gate, gated: Gated, tool: str, decision: int, wanted: Sequence[str]
 ) -> Iterator[tuple[dict[str, str], tuple[Sink, Sink]]]:
     """Yield the variables that hold the secrets, and where the output goes."""
     out, errors = partial(write_all, 1), partial(write_all, 2)
@@ -211,7 +211,7 @@ def _secrets(
         if equals and not variable.isidentifier():
             raise UsageError(f"{variable!r} is not the name of a variable", "Write --secret VARIABLE=NAME.")
         names[variable if equals else folded(checked_name(variable))] = name if equals else variable
-    handed = hand_over(gate, gated.caller, list(names.values()), tool=tool, decision=gated.decision)
+    handed = hand_over(gate, gated.caller, list(names.values()), tool=tool, decision=decision)
     with handed.masking(out) as masked_out, handed.masking(errors) as masked_errors:
         yield {variable: handed.values[name] for variable, name in names.items()}, (masked_out, masked_errors)
 

@@ -9,16 +9,21 @@ from dataclasses import replace
 from typing import Any
 
 from remit.authority.terms import Terms, parse_terms
-from remit.core.calls import freeze
+from remit.core.calls import Call, freeze
 from remit.core.errors import RemitError
+from remit.core.home import Home
 from remit.effects.contracts import Contract
 from remit.gate.gate import Gate
 from remit.gate.membership import team_of
-from remit.gate.requests import Caller, Proposal, Report
+from remit.gate.requests import Caller, Proposal
+from remit.gate.reserving import Reserved, reserve
 from remit.gate.wording import refusal_text, why
 from remit.ledger.receipts import Receipt
+from remit.sandbox import contained
 from remit.sandbox.granted import Site
-from remit.sandbox.plan import Network, Outcome
+from remit.sandbox.plan import Network, Outcome, Plan
+from remit.sandbox.streams import Sink
+from remit.sandbox.tier import Tier
 
 _CONTRACTS = {
     "sandbox.run": Contract({"program": "program"}, result="own"),
@@ -28,6 +33,20 @@ _CONTRACTS = {
 _LOOPBACK = re.compile(r"(?:localhost|127\.0\.0\.1):(\d{1,5})")
 
 
+class Launch:
+    """The one start of a command that the gate has let through. `outcome` is there once it has ended."""
+
+    def __init__(self, home: Home, reserved: Reserved, call: Call, argv: Sequence[str], tier: Tier) -> None:
+        self._home, self._reserved, self._call, self._argv, self._tier = home, reserved, call, argv, tier
+        self.decision = reserved.answer.receipt.id
+        self.outcome: Outcome | None = None
+
+    def run_attached(self, plan: Plan, sinks: tuple[Sink, Sink]) -> Outcome:
+        self._reserved.spend(self._call)
+        self.outcome = contained.run_attached(self._home, self._tier, plan, self._argv, sinks)
+        return self.outcome
+
+
 class Gated:
     """One session, in which `agent`'s Grant for the project applies. The proxy's threads share it."""
 
@@ -35,8 +54,6 @@ class Gated:
         self._delegates = tuple(delegates)
         self._gate, self._site, self._lock = gate, site, threading.Lock()
         self.caller = Caller(agent, f"sandbox-{secrets.token_hex(4)}", site.cwd, {"HOME": site.home})
-        # The receipt of the last call that was let through.
-        self.decision = 0
         self.refused: dict[str, None] = {}
 
     @property
@@ -71,25 +88,21 @@ class Gated:
         return Network(refusal, tuple(opened), tuple(published), tuple(hosts), grants)
 
     @contextlib.contextmanager
-    def call(self, tool: str, argv: Sequence[str], tier: str) -> Iterator[list[Outcome]]:
-        """Raise `RemitError` unless the gate lets the sandbox start. An outcome added to the list is observed."""
-        proposal = self._proposal(tool, {"program": argv[0], "arguments": list(argv[1:]), "tier": tier})
+    def call(self, tool: str, argv: Sequence[str], tier: Tier) -> Iterator[Launch]:
+        """Raise `RemitError` unless the gate lets the sandbox start. How it ends is observed."""
+        proposal = self._proposal(tool, {"program": argv[0], "arguments": list(argv[1:]), "tier": tier.name})
         with self._lock:
-            [answer] = self._gate.decide([proposal])
-        if not answer.verdict.lets_it_run:
-            raise RemitError(" ".join(refusal_text(answer).split("\n")).rstrip("."))
-        self.decision = answer.receipt.id
-        outcomes: list[Outcome] = []
+            reserved = reserve(self._gate, proposal)
+        if not isinstance(reserved, Reserved):
+            raise RemitError(" ".join(refusal_text(reserved).split("\n")).rstrip("."))
+        launch = Launch(self._gate.home, reserved, proposal.call, tuple(argv), tier)
         try:
-            yield outcomes
+            yield launch
         finally:
+            statuses, notes = ([launch.outcome.status], launch.outcome.notes) if launch.outcome else ([], ())
             with self._lock:
-                self._gate.observe(
-                    Report(
-                        proposal, [each.status for each in outcomes], failed=not outcomes or bool(outcomes[0].status)
-                    )
-                )
-                for note in (note for each in outcomes for note in each.notes):
+                self._gate.observe(reserved.report(statuses, failed=statuses != [0]))
+                for note in notes:
                     self._gate.ledger.append(
                         [Receipt(kind="notice", event="planted", session=self.caller.session, reason=note)]
                     )
