@@ -33,7 +33,7 @@ def test_changing_the_mode_keeps_the_comments():
         (f'{RULE}verdict = "allow"\neffects = ["write"]', r"g\.toml:4: .*file\.write"),
         (f'{RULE}verdict = "allow"\n{RULE}verdict = "deny"', r"g\.toml:5: Two rules"),
         ('mode = "block"\nMODE = "warn"', "twice"),
-        ("\nmode = block", "line 2"),
+        ("\nmode = block", ":2: this is not valid TOML"),
         ("format = 2", r"g\.toml:1"),
         ("# nothing", "empty"),
         ("a = " + "[" * 5000, "deeply"),

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from remit.core.errors import RemitError
+from remit.core.errors import FormatError, RemitError
 from remit.hosts import jsonc
 from remit.hosts.launcher import refuse_throwaway_environment
 from remit.hosts.settings import SettingsFile
@@ -69,7 +69,7 @@ def test_the_parser_agrees_with_json_and_raises_only_its_own_error(text):
     try:
         expected = json.loads(text)
     except ValueError:
-        with contextlib.suppress(jsonc.JsoncError):
+        with contextlib.suppress(FormatError):
             jsonc.parse(text)
     else:
         assert jsonc.parse(text).value == expected

@@ -16,7 +16,7 @@ from remit.cli.mcp_contracts import offer_for_hosts
 from remit.core.errors import RemitError
 from remit.core.home import Home
 from remit.hosts import mcp_entries
-from remit.hosts.mcp_configs import ConfigFile, Location
+from remit.hosts.mcp_configs import Location, McpConfig
 from remit.hosts.mcp_wrapping import Wrapping
 from tests.support.mcp_rig import text_of, tool
 
@@ -108,7 +108,7 @@ def write(path, text):
 
 
 def edit(path, verb, *options, state="state", only=None):
-    wrapping = Wrapping(Home(path.parent / state), ConfigFile(Location(path)))
+    wrapping = Wrapping(Home(path.parent / state), McpConfig(Location(path)))
     for entry in wrapping.config.entries():
         if only in (None, entry.name):
             getattr(wrapping, verb)(entry, *options)
@@ -116,7 +116,7 @@ def edit(path, verb, *options, state="state", only=None):
 
 
 def targets(path):
-    return [mcp_entries.target_of(entry, {}) for entry in ConfigFile(Location(path)).entries()]
+    return [mcp_entries.target_of(entry, {}) for entry in McpConfig(Location(path)).entries()]
 
 
 @pytest.mark.parametrize("saved", [str, lambda text: "\ufeff" + text.replace("\n", "\r\n")], ids=["plain", "windows"])
@@ -126,7 +126,7 @@ def test_wrapping_keeps_comments_repeats_and_restores_exactly(tmp_path, name, sa
     path.chmod(0o640)
     before = targets(path)
     assert edit(path, "wrap", []).read_bytes() == original.encode()
-    text, entries = path.read_bytes().decode(), ConfigFile(Location(path)).entries()
+    text, entries = path.read_bytes().decode(), McpConfig(Location(path)).entries()
     assert all(mcp_entries.proxied(each.fields) and "hidden" not in str(each.fields["args"]) for each in entries)
     assert (text.count("keep:"), targets(path), path.stat().st_mode & 0o777) == (original.count("keep:"), before, 0o640)
     assert text.count("\r") in (0, text.count("\n"))

@@ -93,7 +93,7 @@ def test_the_file_reads_the_same_however_it_was_saved(tmp_path):
         (SAMPLE.replace("512MB", "512"), ":2: '512' does not fit `max_memory`. Write it like"),
         (SAMPLE.replace("max_tier", "max_teir"), ":3: There is no key `max_teir`"),
         (SAMPLE.replace('"net"', '"net, disk"'), ":4: 'net, disk' does not fit"),
-        (SAMPLE.replace("true", '"yes"'), ":7: Expected `bool`"),
+        (SAMPLE.replace("true", '"yes"'), ":7: 'yes' is not true or false"),
         (SAMPLE.encode("utf-16"), ":1: this is not UTF-8"),
     ],
     ids=["unit", "key", "list", "flag", "utf-16"],

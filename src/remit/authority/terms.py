@@ -100,7 +100,7 @@ def profile_text(profile: Profile) -> str:
 def with_mode(text: str, mode: Mode) -> str:
     import tomlkit  # Only commands that edit need it, and the service stays smaller without.
 
-    document = tomlkit.parse(text)
+    document = tomlkit.parse(text.removeprefix("\ufeff"))
     document[next((key for key in document if key.lower() == "mode"), "mode")] = mode.value
     return tomlkit.dumps(document)
 

@@ -10,7 +10,7 @@ from cyclopts import Parameter
 from remit.cli import records
 from remit.core.errors import RemitError
 from remit.hosts import mcp_configs
-from remit.hosts.mcp_configs import ConfigFile, Entry
+from remit.hosts.mcp_configs import Entry, McpConfig
 from remit.mcp.pipes import tell_user
 
 Client = Annotated[
@@ -22,7 +22,7 @@ Servers = Annotated[list[str] | None, Parameter(help="Only this server. Repeat i
 
 @dataclass(slots=True)
 class Choice:
-    files: list[tuple[ConfigFile, list[Entry]]] = field(default_factory=list)
+    files: list[tuple[McpConfig, list[Entry]]] = field(default_factory=list)
     status: int = 0
 
     def entries(self) -> list[Entry]:
@@ -38,7 +38,7 @@ def choose(client: str | None, config: Path | None, names: list[str] | None, *, 
         found = mcp_configs.locations(os.environ, project, client)
     for location in found:
         try:
-            file = ConfigFile(location)
+            file = McpConfig(location)
         except RemitError as error:
             if len(found) == 1:
                 raise

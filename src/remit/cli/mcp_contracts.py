@@ -25,7 +25,7 @@ from remit.gate.changes import AcceptContracts
 from remit.gate.pinning import pinned
 from remit.gate.projects import known_in
 from remit.hosts import mcp_configs, mcp_entries
-from remit.hosts.mcp_configs import ConfigFile, Entry
+from remit.hosts.mcp_configs import Entry, McpConfig
 from remit.mcp import seen
 from remit.mcp.known import recognise
 from remit.mcp.messages import as_table
@@ -64,7 +64,7 @@ def offer_for_hosts(home: Home, hosts: Iterable[str], *, yes: bool, quiet: bool)
         for location in mcp_configs.locations(os.environ, None, host):
             # Protection does not depend on this file, and `remit mcp list` says what is wrong with it.
             with contextlib.suppress(RemitError):
-                entries += ConfigFile(location).entries()
+                entries += McpConfig(location).entries()
     return offer(home, entries, yes=yes, quiet=quiet)
 
 

@@ -14,7 +14,7 @@ from remit.core.calls import digest_of
 from remit.core.errors import RemitError, UsageError
 from remit.gate.changes import AddPins, Revoke
 from remit.gate.pinning import pinned, pins_of
-from remit.hosts.mcp_configs import ConfigFile, Location
+from remit.hosts.mcp_configs import Location, McpConfig
 from remit.mcp.pipes import tell_user
 
 app = App(name="schemapin", help="Pin an MCP server's entry in a config, and find out later whether it has changed.")
@@ -92,7 +92,7 @@ def _digests(config: Path, server: str | None) -> dict[str, str]:
     """A name that a file has in several projects gets one digest, of all its entries."""
     entries: dict[str, list[Any]] = {}
     try:
-        for entry in ConfigFile(Location(config)).entries():
+        for entry in McpConfig(Location(config)).entries():
             entries.setdefault(entry.name, []).append(entry.fields)
         texts = {name: _canonical(each[0] if len(each) == 1 else each) for name, each in entries.items()}
     except RemitError as error:

@@ -128,7 +128,7 @@ def _lowered(title: str) -> str:
 
 def _edited(text: str, position: int, rule: dict[str, Any] | None) -> str:
     """Insert a rule, or with none, remove one. Comments stay as they are."""
-    document = tomlkit.parse(text if text.endswith("\n") else f"{text}\n")
+    document = tomlkit.parse(text.removeprefix("\ufeff").removesuffix("\n") + "\n")
     key = next((key for key in document if key.lower() == "rule"), "rule")
     rules: Any = document.setdefault(key, tomlkit.aot())
     if rule is None:

@@ -8,11 +8,39 @@ import msgspec
 from msgspec import inspect
 
 from remit.core import limits
-from remit.core.errors import RemitError
+from remit.core.errors import FormatError, RemitError
+from remit.core.text import slip_at
 
 T = TypeVar("T")
 
 _Path = tuple[str | int, ...]
+
+_POSITION = re.compile(r"(.*) \(at line (\d+), column (\d+)\)", re.DOTALL)
+_PLAIN: dict[type, tuple[type, str, str]] = {
+    inspect.StrType: (str, "text", "Write it in quotes."),
+    inspect.BoolType: (bool, "true or false", "Write one of those, with no quotes."),
+    inspect.IntType: (int, "a whole number", "Write it with no quotes or fraction."),
+    inspect.FloatType: (float, "a number", "Write it with no quotes."),
+}
+
+
+def parse_toml(text: str) -> dict[str, Any]:
+    """Return the table, or raise `FormatError`."""
+    text = text.removeprefix("\ufeff")
+    try:
+        return tomllib.loads(text)
+    except RecursionError:
+        raise FormatError("it is nested too deeply") from None
+    except tomllib.TOMLDecodeError as error:
+        lines = text.split("\n")
+        found = _POSITION.fullmatch(str(error))
+        if not found:
+            raise FormatError(str(error), len(lines)) from None
+        line, column = int(found[2]), int(found[3])
+        slip = slip_at(lines[line - 1] + "\n", column - 1)
+        raise FormatError(slip or f"{found[1]}, at column {column}", line) from None
+    except ValueError:
+        raise FormatError("a number has too many digits") from None
 
 
 def check_ranges(table: msgspec.Struct, **ranges: tuple[float, float]) -> None:
@@ -29,11 +57,19 @@ class Document:
         if len(text) > limits.DOCUMENT_BYTES:
             raise RemitError(f"{source} is larger than {limits.DOCUMENT_BYTES:,} bytes")
         try:
-            self.table = tomllib.loads(text)
-        except tomllib.TOMLDecodeError as error:
-            raise RemitError(f"{source} is not valid TOML: {error}", "Correct that line and try again.") from None
-        except RecursionError:
-            raise RemitError(f"{source} is nested too deeply") from None
+            self.table = parse_toml(text)
+        except FormatError as error:
+            problem = f"{source}:{error.line}: this is not valid TOML: {error}"
+            raise RemitError(problem, "Correct that line and try again.") from None
+
+    def names(self) -> list[str]:
+        """Return the keys of a file whose writer chooses them, after checking the one that gives its version."""
+        versions = [key for key, value in self.table.items() if key.lower() == "format" and type(value) is not dict]
+        for key in versions:
+            if str(self.table[key]).strip() != "1":
+                remedy = "Write `format = 1`, or upgrade remit."
+                raise self.error((key,), f"This remit cannot read format {self.table[key]!r}", remedy)
+        return [key for key in self.table if key not in versions]
 
     def read(self, shape: type[T], *keys: str) -> T:
         """Return the whole table, or the part under `keys`. Our own keys and words may be in any letter case."""
@@ -104,13 +140,13 @@ class Document:
         return choices[choices.index(word)]
 
     def _plain(self, value: Any, shape: inspect.Type, path: _Path) -> Any:
-        if isinstance(shape, inspect.IntType):
-            if type(value) is not int:
-                raise self.error(path, f"{value!r} is not a whole number", "Write it with no quotes or fraction.")
+        if isinstance(shape, inspect.AnyType):
             return value
-        kinds = {inspect.StrType: str, inspect.BoolType: bool, inspect.FloatType: float, inspect.AnyType: Any}
+        kind, wanted, remedy = _PLAIN.get(type(shape), (dict, "a table", ""))
         try:
-            return msgspec.convert(value, kinds.get(type(shape), dict))
-        except msgspec.ValidationError as error:
+            return msgspec.convert(value, kind)
+        except msgspec.ValidationError:
             name = next((step for step in reversed(path) if isinstance(step, str)), "")
-            raise self.error(path, f"{error} in `{name}`".replace("`object`", "a table")) from None
+            # What stands in place of text or a table may be a secret.
+            found = "This" if kind in (str, dict) or isinstance(value, dict | list) else repr(value)
+            raise self.error(path, f"{found} is not {wanted}, which `{name}` takes", remedy) from None

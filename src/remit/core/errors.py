@@ -14,6 +14,14 @@ class UsageError(RemitError):
     """The command line was wrong."""
 
 
+class FormatError(ValueError):
+    """A text does not parse. Whoever knows the file's name makes a `RemitError` of it."""
+
+    def __init__(self, problem: str, line: int = 1) -> None:
+        super().__init__(problem)
+        self.line = line
+
+
 class CutShortError(RemitError):
     """Something that had begun was stopped, so nobody knows how much of it was done."""
 

@@ -1,6 +1,6 @@
 """Picks fields out of arguments and results, by paths such as `attachments.file_id`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 
@@ -39,6 +39,13 @@ def _descend(field: Field, names: list[str]) -> Iterator[Field]:
 
 def escape(key: str) -> str:
     return key.replace("~", "~0").replace("/", "~1")
+
+
+def at_keys(value: Any, keys: Iterable[str]) -> Any:
+    """Return what is under each key in turn, or None."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
 
 
 def at_pointer(value: Any, pointer: str) -> Any:

@@ -1,4 +1,4 @@
-"""Making other people's text safe to show."""
+"""Making other people's text safe to show, and saying what is hard to see in it."""
 
 import difflib
 import hashlib
@@ -9,6 +9,17 @@ from itertools import takewhile
 
 # Python counts these fillers and variation selectors as printable, though they show as nothing.
 _BLANK = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
+_SLIPS = {
+    "\r(?!\n)": "the lines end in CR alone, and not in LF or CRLF",
+    "```": "``` belongs to Markdown, and not in the file",
+    "[\u00a0\u2000-\u200d\u202f\u2060\u3000\ufeff]": "there is a no-break or invisible space",
+    "[\u2018\u2019\u201c-\u201e]": "the quotes are curly, and not straight",
+}
+
+
+def slip_at(text: str, offset: int) -> str | None:
+    """Name what an editor or a paste left where a parser stopped, since the parser's own words would not."""
+    return next((cause for pattern, cause in _SLIPS.items() if re.match(pattern, text[offset : offset + 3])), None)
 
 
 def visible(text: str) -> str:

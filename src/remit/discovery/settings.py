@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from remit.core import limits
+from remit.core.fields import at_keys
 from remit.core.redaction import TOKEN, recordable
 from remit.discovery.assets import Asset, Search
 from remit.effects.network import is_secret_name
-from remit.hosts.mcp_configs import ConfigFile, Location, at_keys
+from remit.hosts.mcp_configs import Location, McpConfig
 
 _REFERENCE = re.compile(
     r"\$|^[<{%]|^(?:env|file|op|vault|secret|keychain):|^[A-Z][A-Z_]+$|your|example|xxxx|^[/~]|\.\.\.", re.ASCII
@@ -23,7 +24,7 @@ def read(search: Search, source: str, path: Path) -> dict[str, Any]:
     """Return a file of JSON, TOML or YAML. One that is absent is empty, and one that is unreadable is reported too."""
     with search.reading(source, path):
         if os.path.lexists(path):
-            return ConfigFile(Location(path)).value
+            return McpConfig(Location(path)).value
     return {}
 
 

@@ -21,7 +21,7 @@ Role = Literal[
 COMMAND_ROLES = frozenset({"shell", "terminal", "python", "input", "line", "keys"})
 Label = Literal["secret", "personal"]
 
-DECLARED_KINDS = (Kind.MESSAGE, Kind.SPEND, Kind.DATA_READ, Kind.DATA_WRITE, Kind.DATA_DELETE)
+_DECLARED_KINDS = (Kind.MESSAGE, Kind.SPEND, Kind.DATA_READ, Kind.DATA_WRITE, Kind.DATA_DELETE)
 IN_ADDRESS_BOOK = "address-book"
 TYPE_NAME = re.compile(r"[a-z][a-z0-9-]{0,39}")
 
@@ -69,7 +69,7 @@ class Contract(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tr
     manifest: Origin | None = None
 
     def __post_init__(self) -> None:
-        if stray := [kind for kind in self.effects if kind not in DECLARED_KINDS]:
+        if stray := [kind for kind in self.effects if kind not in _DECLARED_KINDS]:
             raise ValueError(
                 f"`{stray[0]}` comes from the role of an argument, such as arguments = {{ path = 'write' }}"
             )
@@ -88,12 +88,8 @@ def parse_contracts(text: str, source: str) -> dict[str, Contract]:
     """Return the contract of each tool. A table's name may list several tools, with spaces between."""
     document = Document(text, source, "See docs/contracts.md, or start from `remit contract draft`.")
     contracts: dict[str, Contract] = {}
-    for names, table in document.table.items():
-        if names.lower() == "format" and not isinstance(table, dict):
-            if table != 1:
-                raise document.error((names,), f"This remit cannot read format {table!r}", "Upgrade remit.")
-            continue
-        if not isinstance(table, dict):
+    for names in document.names():
+        if not isinstance(document.table[names], dict):
             raise document.error((names,), f"`{names}` stands outside any tool", "Put a [tool_name] line above it.")
         contract = document.read(Contract, names)
         for name in names.split():

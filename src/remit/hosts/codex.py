@@ -4,15 +4,15 @@ import contextlib
 import json
 import os
 import re
-import tomllib
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from remit.core.calls import digest_of
-from remit.core.errors import RemitError
+from remit.core.documents import parse_toml
+from remit.core.errors import FormatError, RemitError
 from remit.hosts.command_host import CommandHost
-from remit.hosts.files import UNTOUCHED, ConfigFile
+from remit.hosts.files import ConfigFile, unreadable
 from remit.hosts.host import Fields, Hook
 from remit.hosts.settings import SettingsFile, is_remits_hook
 
@@ -82,9 +82,9 @@ class _Config(ConfigFile):
     @property
     def table(self) -> dict[str, Any]:
         try:
-            return tomllib.loads(self.text.removeprefix("\ufeff"))
-        except (tomllib.TOMLDecodeError, RecursionError) as error:
-            raise RemitError(f"{self.path} is not valid TOML: {error}", UNTOUCHED) from None
+            return parse_toml(self.text)
+        except FormatError as error:
+            raise unreadable(self.path, error) from None
 
     @property
     def state(self) -> dict[str, dict[str, Any]]:

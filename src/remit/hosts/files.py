@@ -6,10 +6,28 @@ import stat
 from pathlib import Path
 
 from remit.core import limits, times
-from remit.core.errors import RemitError
+from remit.core.errors import FormatError, RemitError
 from remit.core.files import read_text, write_atomically
 
 UNTOUCHED = "remit has not changed the file. Correct it, and try again."
+
+
+def unreadable(path: Path, error: FormatError) -> RemitError:
+    return RemitError(f"{path}:{error.line}: {error}", UNTOUCHED)
+
+
+def overwrite(path: Path, original: str, text: str | None) -> Path:
+    """Write through any links, keeping the file's mode, or with no `text` delete it. Return a backup of `original`."""
+    real, backup = (
+        Path(os.path.realpath(path)),
+        path.with_name(f"{path.name}.remit-backup-{times.now():%Y%m%dT%H%M%S.%f}"),
+    )
+    write_atomically(backup, original.encode())
+    if text is None:
+        real.unlink()
+    else:
+        write_atomically(real, text.encode(), stat.S_IMODE(real.stat().st_mode))
+    return backup
 
 
 class ConfigFile:
@@ -38,24 +56,22 @@ class ConfigFile:
         """Raise `RemitError` if the text does not parse. So such a file is never written, or written over."""
 
     def error(self, offset: int, problem: str) -> RemitError:
-        line = self.text.count("\n", 0, offset) + 1
-        return RemitError(f"{self.path}:{line}: {problem}", UNTOUCHED)
+        return unreadable(self.path, FormatError(problem, self.text.count("\n", 0, offset) + 1))
 
     def save(self) -> Path | None:
-        """Write the text through any links, keeping the file's mode. Return the backup, if one was made."""
+        """Return the backup, if one was made."""
         self.check()
         if self._read() != self.original:
             raise RemitError(f"{self.path} changed while remit was working on it", "Try again.")
-        real, backup = Path(os.path.realpath(self.path)), None
-        real.parent.mkdir(parents=True, exist_ok=True)
+        is_deleted, real = self.may_delete and not self.text, Path(os.path.realpath(self.path))
         if self.original is not None and not self.is_remits:
-            backup = self.path.with_name(f"{self.path.name}.remit-backup-{times.now():%Y%m%dT%H%M%S.%f}")
-            write_atomically(backup, self.original.encode())
-        if self.may_delete and not self.text:
+            return overwrite(self.path, self.original, None if is_deleted else self.text)
+        if is_deleted:
             real.unlink(missing_ok=True)
         else:
-            write_atomically(real, self.text.encode(), stat.S_IMODE(real.stat().st_mode) if backup else 0o600)
-        return backup
+            real.parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(real, self.text.encode())
+        return None
 
     def _read(self) -> str | None:
         try:

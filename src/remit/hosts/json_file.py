@@ -4,9 +4,10 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from remit.core.errors import RemitError
+from remit.core.errors import FormatError
+from remit.core.fields import at_keys
 from remit.hosts import jsonc
-from remit.hosts.files import UNTOUCHED, ConfigFile
+from remit.hosts.files import ConfigFile, unreadable
 from remit.hosts.jsonc import Node
 
 Keys = Sequence[str]
@@ -28,10 +29,7 @@ class JsonFile(ConfigFile):
         self._root()
 
     def at(self, *keys: str) -> Any:
-        value: Any = self.value
-        for key in keys:
-            value = value.get(key) if isinstance(value, dict) else None
-        return value
+        return at_keys(self.value, keys)
 
     def present(self, *paths: Keys) -> list[str]:
         """Name the containers that there are on these paths, so that they can be kept when remit's entries go."""
@@ -97,8 +95,8 @@ class JsonFile(ConfigFile):
     def _root(self) -> Node | None:
         try:
             root = jsonc.parse(self.text, json5=self._json5)
-        except jsonc.JsoncError as error:
-            raise RemitError(f"{self.path}:{error.line}: {error}", UNTOUCHED) from None
+        except FormatError as error:
+            raise unreadable(self.path, error) from None
         if root and not isinstance(root.value, dict):
             raise self.error(0, "the settings are not a JSON object")
         return root

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from remit.core import limits
+from remit.core.errors import FormatError
+from remit.core.text import slip_at
 
 _FILLER = re.compile(r"(?:[ \t\r\n]++|//[^\n]*+|/\*(?:[^*]++|\*(?!/))*+\*/)*+")
 _SCALAR = re.compile(r""""(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+'|[-+.\w]++""", re.DOTALL)
@@ -20,12 +22,6 @@ _ESCAPES = {
     "\\\n": "",
     "\\\r\n": "",
 }
-
-
-class JsoncError(ValueError):
-    def __init__(self, problem: str, line: int) -> None:
-        super().__init__(problem)
-        self.line = line
 
 
 @dataclass(slots=True)
@@ -45,7 +41,7 @@ class Node:
 
 
 def parse(text: str, *, json5: bool = False) -> Node | None:
-    """Return the document's value, or None if it has only blanks and comments."""
+    """Return the document's value, or None if it has only blanks and comments. A fault is a `FormatError`."""
     reader = _Reader(text, json5)
     if not reader.next():
         return None
@@ -118,7 +114,7 @@ class _Reader:
         self._at = int(text.startswith("\ufeff"))
 
     def fail(self, problem: str) -> NoReturn:
-        raise JsoncError(problem, self._text.count("\n", 0, self._at) + 1)
+        raise FormatError(slip_at(self._text, self._at) or problem, self._text.count("\n", 0, self._at) + 1)
 
     def next(self) -> str:
         filler = _FILLER.match(self._text, self._at)

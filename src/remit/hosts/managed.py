@@ -4,11 +4,11 @@ import contextlib
 import os
 import stat
 import sys
-import tomllib
 from pathlib import Path
 from typing import Any
 
 from remit.core import limits
+from remit.core.documents import parse_toml
 from remit.core.errors import RemitError
 from remit.core.files import read_text
 from remit.hosts.json_file import JsonFile
@@ -31,7 +31,7 @@ def command(host: str, event: str) -> str | None:
     with contextlib.suppress(RemitError, OSError, ValueError, LookupError, TypeError, AttributeError):
         path = SETTINGS[host]
         table: dict[str, Any] = (
-            tomllib.loads(read_text(path, limits.SETTINGS_BYTES)) if path.suffix == ".toml" else JsonFile(path).value
+            parse_toml(read_text(path, limits.SETTINGS_BYTES)) if path.suffix == ".toml" else JsonFile(path).value
         )
         switches = table.get("hooksConfig", {}).get("enabled"), table.get("features", {}).get("hooks")
         if table.get("disableAllHooks") is not True and False not in switches:

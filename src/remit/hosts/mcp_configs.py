@@ -12,12 +12,12 @@ from msgspec import Struct
 
 from remit.core import limits
 from remit.core.data import shipped
-from remit.core.errors import RemitError, UsageError
+from remit.core.errors import FormatError, RemitError, UsageError
+from remit.core.fields import at_keys
 from remit.core.files import read_text
 from remit.core.home import users_home
-from remit.hosts.mcp_formats import FormatError, format_of
-
-UNTOUCHED = "remit has not changed the file. Correct it, and try again."
+from remit.hosts.files import unreadable
+from remit.hosts.mcp_formats import format_of
 
 _TABLES = (("mcpServers",), ("mcp_servers",), ("servers",), ("mcp", "servers"))
 
@@ -81,7 +81,7 @@ def location_of(path: Path, environment: Mapping[str, str], project: str, client
     return next(known, Location(Path(os.path.abspath(path)), client))
 
 
-class ConfigFile:
+class McpConfig:
     """Reading a file that does not parse is an error, so such a file is never written over."""
 
     def __init__(self, location: Location) -> None:
@@ -109,10 +109,11 @@ class ConfigFile:
         try:
             value = self.format.read(text)
         except (ValueError, TypeError, RecursionError) as error:
-            line, problem = (error.line, error) if isinstance(error, FormatError) else (1, "it cannot be read")
-            raise RemitError(f"{self.path}:{line}: {problem}", UNTOUCHED) from None
+            raise unreadable(
+                self.path, error if isinstance(error, FormatError) else FormatError("it cannot be read")
+            ) from None
         if not isinstance(value, dict):
-            raise RemitError(f"{self.path}:1: the settings are not a table of names and values", UNTOUCHED)
+            raise unreadable(self.path, FormatError("the settings are not a table of names and values"))
         return value
 
     def read_again(self) -> str:
@@ -126,12 +127,6 @@ class ConfigFile:
         for name, fields in servers.items() if isinstance(servers, dict) else ():
             if isinstance(name, str) and isinstance(fields, dict):
                 yield Entry(self.location, (*table, name), fields)
-
-
-def at_keys(value: Any, keys: tuple[str, ...]) -> Any:
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
 
 
 def _users_path(pattern: str, client: Client, environment: Mapping[str, str]) -> Path:

@@ -2,21 +2,16 @@
 
 import json
 import re
-import tomllib
 from collections.abc import Sequence
 from functools import reduce
 from pathlib import Path
 from typing import Any, Protocol
 
+from remit.core.documents import parse_toml
+from remit.core.errors import FormatError
 from remit.hosts import jsonc
 
 Keys = Sequence[str]
-
-
-class FormatError(ValueError):
-    def __init__(self, problem: str, line: int = 1) -> None:
-        super().__init__(problem)
-        self.line = line
 
 
 class Format(Protocol):
@@ -57,10 +52,7 @@ class _Json:
         self._json5 = json5
 
     def read(self, text: str) -> Any:
-        try:
-            root = jsonc.parse(text, json5=self._json5)
-        except jsonc.JsoncError as error:
-            raise FormatError(str(error), error.line) from None
+        root = jsonc.parse(text, json5=self._json5)
         return root.value if root else {}
 
     def put(self, text: str, table: Keys, key: str, value: Any) -> str:
@@ -86,12 +78,7 @@ class _Json:
 
 class _Toml:
     def read(self, text: str) -> Any:
-        try:
-            return tomllib.loads(text)
-        except tomllib.TOMLDecodeError as error:
-            found = re.search(r" \(at line (\d+).*", str(error))
-            line = int(found[1]) if found else text.count("\n") + 1
-            raise FormatError(re.sub(r" \(at .*", "", str(error)), line) from None
+        return parse_toml(text)
 
     def put(self, text: str, table: Keys, key: str, value: Any) -> str:
         import tomlkit

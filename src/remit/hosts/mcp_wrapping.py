@@ -7,7 +7,6 @@ replaced is remembered, so that unwrapping gives back the same bytes whatever el
 import contextlib
 import os
 import re
-import stat
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal
@@ -15,14 +14,16 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from remit.core import limits, times
+from remit.core import limits
 from remit.core.calls import digest_of
 from remit.core.errors import RemitError
+from remit.core.fields import at_keys
 from remit.core.files import read_bytes, write_atomically
 from remit.core.home import Home
 from remit.core.text import shared_start
 from remit.hosts import mcp_entries
-from remit.hosts.mcp_configs import ConfigFile, Entry, Location, at_keys
+from remit.hosts.files import overwrite
+from remit.hosts.mcp_configs import Entry, Location, McpConfig
 
 # What a repeated `wrap` sets afresh, or keeps unless it is told otherwise.
 _WRITTEN_BY_WRAP = ("--name", "--host", "--state", "--url", "--header", "--header-from")
@@ -44,7 +45,7 @@ class _Edits(Struct):
 
 
 class Wrapping:
-    def __init__(self, home: Home, config: ConfigFile) -> None:
+    def __init__(self, home: Home, config: McpConfig) -> None:
         self._home, self.config = home, config
         name = digest_of(os.path.realpath(config.path)).removeprefix("sha256:")[:32]
         self._record = home.mcp / "wrapped" / f"{name}.json"
@@ -84,14 +85,11 @@ class Wrapping:
         self._change(entry, mcp_entries.restored(entry))
 
     def save(self) -> Path:
-        """Write through any links, keeping the file's mode. Return the backup."""
+        """Return the backup."""
         config = self.config
         if config.read_again() != config.original:
             raise RemitError(f"{config.path} changed while remit was working on it", "Try again.")
-        real = Path(os.path.realpath(config.path))
-        backup = config.path.with_name(f"{config.path.name}.remit-backup-{times.now():%Y%m%dT%H%M%S.%f}")
-        write_atomically(backup, config.original.encode())
-        write_atomically(real, config.content.encode(), stat.S_IMODE(real.stat().st_mode))
+        backup = overwrite(config.path, config.original, config.content)
         with contextlib.suppress(OSError):
             self._record.unlink(missing_ok=True)
             if self._edits:

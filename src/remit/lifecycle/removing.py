@@ -11,7 +11,7 @@ from remit.core.home import Home
 from remit.effects.repository import find_project
 from remit.gate import upkeep
 from remit.hosts import mcp_configs
-from remit.hosts.mcp_configs import ConfigFile
+from remit.hosts.mcp_configs import McpConfig
 from remit.hosts.mcp_wrapping import Wrapping, wrapped_configs
 from remit.hosts.protection import Protection
 from remit.lifecycle import protecting, units
@@ -72,7 +72,7 @@ class Removal:
         for location in self._configs:
             # A file that remit never changed is not remit's problem.
             with _noting(problems if os.path.realpath(location.path) in self._recorded else []):
-                wrapping = Wrapping(self._home, ConfigFile(location))
+                wrapping = Wrapping(self._home, McpConfig(location))
                 for entry in wrapping.config.entries():
                     wrapping.unwrap(entry)
                 if wrapping.has_changed:

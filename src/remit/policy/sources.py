@@ -14,8 +14,10 @@ from msgspec import Struct
 from remit.core import limits
 from remit.core.errors import RemitError
 from remit.core.files import read_text
+from remit.core.text import slip_at
 
 _NOT_CODE = re.compile(r'"(?:[^"\\]|\\.)*+"|//[^\r\n]*+', re.DOTALL)
+_NEVER_CODE = re.compile(r"`|[^\s -~]")
 _STRUCTURE = re.compile(r"[(\[{}\])]|&&|\|\||[-+*!.]|\b(?:if|when|unless)\b")
 _SYMBIONT_TYPES = {f"Symbi::{name}": name for name in ("Agent", "Action", "Resource")}
 
@@ -68,13 +70,16 @@ def read_policies(path: Path) -> list[Policy]:
 def parse_policies(text: str, path: Path) -> list[Policy]:
     """`path` only names the text."""
     policies: list[Policy] = []
-    for where, source in _sources(text, path):
+    for where, source in _sources(text.removeprefix("\ufeff"), path):
         lines, ends = _outline(source, where)
         try:
             parsed = _parse(source)
         except ValueError as error:
             line = _failing_line(source, lines, ends)
-            raise RemitError(f"Cedar parse error in {where}: line {line}: {error}", "Correct that policy.") from None
+            problem = f"line {line}: {error}"
+            raise RemitError(
+                f"Cedar parse error in {where}: {_slip(source) or problem}", "Correct that policy."
+            ) from None
         if parsed["templates"]:
             raise RemitError(f"{where} has a template, which nothing links", "Replace each `?slot` with an entity.")
         for position, line in enumerate(lines[: len(parsed["staticPolicies"])]):
@@ -145,11 +150,23 @@ def _sources(text: str, path: Path) -> Iterator[tuple[str, str]]:
     yield from ((f"{path} ({entry.name})", entry.source) for entry in entries if entry.active)
 
 
+def _code(source: str) -> str:
+    """Blank out the strings and comments."""
+    return _NOT_CODE.sub(lambda found: re.sub(r"[^\n]", " ", found[0]), source)
+
+
+def _slip(source: str) -> str | None:
+    found = _NEVER_CODE.search(_code(source))
+    if found and (slip := slip_at(source, found.start())):
+        line = source.count("\n", 0, found.start()) + 1
+        return f"line {line}: {slip}"
+    return None
+
+
 def _outline(source: str, where: str) -> tuple[list[int], list[int]]:
     """Return each policy's first line and last offset, refusing any so deep that it would overflow Cedar's stack."""
-    code = _NOT_CODE.sub(lambda found: re.sub(r"[^\n]", " ", found[0]), source)
     lines, ends, line, start = [], [], 1, 0
-    for statement in code.split(";"):
+    for statement in _code(source).split(";"):
         if statement.strip():
             lines.append(line + statement.count("\n", 0, len(statement) - len(statement.lstrip())))
             ends.append(start + len(statement) + 1)

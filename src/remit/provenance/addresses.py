@@ -62,11 +62,7 @@ def entry(kind: str, value: str) -> tuple[str, str]:
 def parse_address_book(text: str, source: str) -> list[tuple[str, str]]:
     document = Document(text, source, 'Give a list for each type, like email = ["name@example.com"].')
     entries = []
-    for kind, table in document.table.items():
-        if kind.lower() == "format":
-            if table != 1:
-                raise document.error((kind,), f"This remit cannot read format {table!r}", "Upgrade remit.")
-            continue
+    for kind in document.names():
         try:
             entries += [entry(kind, value) for value in document.read(tuple[str, ...], kind)]
         except UsageError as error:

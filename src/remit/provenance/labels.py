@@ -23,7 +23,7 @@ from remit.provenance.content import content_of, leaves, outbound_effect
 from remit.provenance.memory import Labelled, Note
 from remit.provenance.vouching import Vouchers
 
-SHORTEST = 6
+_SHORTEST = 6
 
 _PRIVATE_KEY = re.compile(
     r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY-----[A-Za-z0-9+/=\s]{40,}+(?:-----END [A-Z ]{0,42}-----)?"
@@ -133,7 +133,7 @@ def _readings(text: str) -> Iterator[tuple[str, str]]:
     for run in dict.fromkeys(piece for whole in _ENCODED.findall(text) for piece in (whole, whole.rpartition("/")[2])):
         for decode in (bytes.fromhex, lambda each: base64.b64decode(each + "==", altchars=b"-_")):
             with contextlib.suppress(ValueError):
-                if len(decoded := decode(run).decode()) >= SHORTEST:
+                if len(decoded := decode(run).decode()) >= _SHORTEST:
                     yield decoded, run
 
 
@@ -162,7 +162,7 @@ _squeezed_value = lru_cache(maxsize=4 * limits.LABELLED_VALUES)(squeezed)
 
 def is_telling(value: str) -> bool:
     """Whether a value is long enough to be recognised without false alarms."""
-    return len(squeezed(value)) >= SHORTEST
+    return len(squeezed(value)) >= _SHORTEST
 
 
 def _is_random(value: str) -> bool:

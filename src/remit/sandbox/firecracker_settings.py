@@ -60,7 +60,7 @@ def _saved(file: Path) -> dict[str, Any]:
     # A table pasted from symbiont.toml has its heading.
     for heading in ("sandbox", "firecracker"):
         table = table[heading] if isinstance(table.get(heading), dict) else table
-    if table.pop("version", 1) != 1:
+    if str(table.pop("version", 1)) != "1":
         raise document.error(("version",), "This version of the file is not known", "Upgrade remit.")
     for name, value in table.items():
         if name not in Settings.__struct_fields__:

@@ -25,7 +25,7 @@ class Names:
 
     def add(self, name: str) -> None:
         parts = name.split("/")
-        if not is_contained(name) or not name.isprintable():
+        if not _is_contained(name) or not name.isprintable():
             raise RemitError(f"{self._source} has a file called {name!r}, which is not a safe name", _ASK)
         is_long = len(name.encode()) > _PATH_BYTES or any(len(part.encode()) > _NAME_BYTES for part in parts)
         if is_long or len(parts) > limits.SKILL_DEPTH:
@@ -40,7 +40,7 @@ class Names:
             raise RemitError(f"{self._source} has more than {limits.SKILL_FILES:,} files and folders")
 
 
-def is_contained(name: str) -> bool:
+def _is_contained(name: str) -> bool:
     return not any(part in ("", ".", "..") for part in name.split("/")) and "\\" not in name and name[1:3] != ":/"
 
 
@@ -68,7 +68,7 @@ def _members(opened: zipfile.ZipFile, wanted: str | None, source: str) -> list[t
         raise RemitError(f"{source} has more than {limits.ARCHIVE_ENTRIES:,} entries")
     # Windows' own tools write backslashes.
     named = [(each.filename.replace("\\", "/").removeprefix("./").rstrip("/"), each) for each in opened.infolist()]
-    if stray := next((name for name, _ in named if name and not is_contained(name)), None):
+    if stray := next((name for name, _ in named if name and not _is_contained(name)), None):
         raise RemitError(f"{source} has a path that leads outside it: {stray!r}", _ASK)
     kept = [(name, each) for name, each in named if name and _DROPPED.isdisjoint(name.lower().split("/"))]
     skills = finding.holding_skills([name for name, _ in kept])

@@ -36,7 +36,7 @@ def _program(command: str) -> str | None:
 
 def servers_in(search: Search, location: Location, owners: list[Asset | None]) -> None:
     with search.reading(location.client or "mcp", location.path):
-        for entry in mcp_configs.ConfigFile(location).entries():
+        for entry in mcp_configs.McpConfig(location).entries():
             target = mcp_entries.target_of(entry, {})
             program = _program(target.command[0]) if target.command else None
             operand = next((each for each in target.command[1:3] if not each.startswith("-")), "")

@@ -32,10 +32,10 @@ _ENCODED = re2.compile(
 _PADDING = r"[^\s|][\x20\t]{200,}[^\s|]|\n{80,}\S"
 
 # Judges decoded text, as though it had been written out.
-Rescan = Callable[[Text], Iterable[Finding]]
+_Rescan = Callable[[Text], Iterable[Finding]]
 
 
-def hidden(text: Text, rescan: Rescan) -> Iterator[Finding]:
+def hidden(text: Text, rescan: _Rescan) -> Iterator[Finding]:
     if not text.content.isascii():
         yield from islice(_characters(text), limits.SKILL_MATCHES)
     if text.language is None:
@@ -99,7 +99,7 @@ def _comments(text: Text) -> Iterator[Finding]:
             yield stance.weighed(text.finding("unseen-order", "hidden", level, line, reason), text, None)
 
 
-def _payloads(text: Text, rescan: Rescan) -> Iterator[Finding]:
+def _payloads(text: Text, rescan: _Rescan) -> Iterator[Finding]:
     data, line, counted = text.content.encode(errors="replace"), 0, 0
     texts = ((found, decoded) for found in _ENCODED.finditer(data) if (decoded := _decoded(found.group(0))))
     for count, (found, decoded) in enumerate(texts):
