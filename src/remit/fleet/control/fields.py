@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstra
 
 from remit.core import limits, times
 from remit.fleet.control.plane import Act, Row
+from remit.fleet.control.tables import devices
 
 
 def _zoned(moment: datetime) -> datetime:
@@ -54,6 +55,12 @@ def page(act: Act, table: sa.Table, query: Paging, *conditions: Any, without: tu
     select = select.with_only_columns(*(each for each in table.c if each.name not in without))
     rows = act.rows(select.order_by(table.c.id.desc()).limit(query.limit + 1))
     return {"items": rows[: query.limit], "next": rows[query.limit - 1]["id"] if rows[query.limit :] else None}
+
+
+def with_device_names(act: Act, found: Row) -> Row:
+    wanted = act.select(devices, devices.c.id.in_({each["device"] for each in found["items"]}))
+    names = {each["id"]: each["name"] for each in act.rows(wanted.with_only_columns(devices.c.id, devices.c.name))}
+    return found | {"items": [each | {"device_name": names.get(each["device"])} for each in found["items"]]}
 
 
 def named(table: sa.Table, part: str | None) -> list[Any]:

@@ -182,4 +182,5 @@ def _validated(model: type[BaseModel], given: Any) -> BaseModel:
         return given if isinstance(given, model) else model.model_validate({} if given is None else given)
     except ValidationError as error:
         first = error.errors()[0]
-        raise UsageError(f"{'.'.join(map(str, first['loc'])) or 'The body'}: {first['msg']}") from None
+        field, problem = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
+        raise UsageError(f"{field or 'The body'}: {problem}") from None

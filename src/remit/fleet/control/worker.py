@@ -115,9 +115,10 @@ class Worker:
     def _take(self, name: str, _: int) -> None:
         first, *rest = name.split(" ", 2)
         try:
-            sandboxes.check(self._plane, rest[1], rest[0]) if first == _SANDBOX else self._see_to(
-                int(first), int(rest[0])
-            )
+            if first == _SANDBOX:
+                sandboxes.check(self._plane, rest[1], rest[0])
+            else:
+                self._see_to(int(first), int(rest[0]))
         except Exception as error:  # It is still in the outbox, and will be tried again.
             log.error("%s", error, exc_info=not isinstance(error, RemitError))
 

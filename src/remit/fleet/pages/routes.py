@@ -1,6 +1,7 @@
 """Adds the pages, their forms and their files to the application."""
 
 from collections.abc import Iterator
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
@@ -48,12 +49,14 @@ def mount(app: FastAPI, plane: Plane, identity: Identity) -> None:
         site.route("GET", path, partial(_page, view))
     for action in (each for each in every_action() if each.method != "GET"):
         site.route("POST", f"/do/{action.function.__name__}", partial(submit, action))
+    site.answer_unknown_paths()
 
 
 def _page(view: View, visit: Visit) -> Response:
     who, query = visit.session.who, visit.query
     frame: Row = {"version": remit.__version__, "key": visit.session.key, "news": (), "waiting": 0, "now": times.now()}
     frame |= {"me": {"name": who.name, "subject": who.subject, "tenant": who.tenant, "roles": ()}, "areas": []}
+    frame["day"] = lambda ahead: (times.now() + timedelta(days=ahead)).date()
     frame |= {"path": visit.request.url.path, "is_first": query.pop("after", None) is None, "query": query}
     try:
         me = visit.ask(audit.me)

@@ -12,8 +12,10 @@ from urllib.parse import parse_qs, urlsplit
 from fastapi import FastAPI
 from jinja2 import ChoiceLoader, Environment, PackageLoader
 from msgspec import Struct, field
+from starlette.datastructures import Headers
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
+from starlette.types import Receive, Scope, Send
 
 from remit.console import door
 from remit.console.rendering import link, templates
@@ -90,6 +92,20 @@ class Site:
             return await asyncio.to_thread(answer, Visit(self.plane, request, session))
 
         self.open_route(method, path, endpoint)
+
+    def answer_unknown_paths(self) -> None:
+        """A browser gets a page, and a program the API's own answer."""
+        otherwise = self._app.router.default
+
+        async def unknown(scope: Scope, receive: Receive, send: Send) -> None:
+            if "text/html" not in Headers(scope=scope).get("accept", ""):
+                await otherwise(scope, receive, send)
+                return
+            response = render("alone.html", 404, problem="There is no such page", remedy="")
+            response.headers.update(door.HEADERS)
+            await response(scope, receive, send)
+
+        self._app.router.default = unknown
 
     def _refuse_strangers(self, request: Request) -> None:
         """With --dev, a name that an outsider points at 127.0.0.1 would otherwise let their page sign in."""

@@ -9,7 +9,7 @@ from remit.automation.store import ConflictError
 from remit.core.errors import UsageError
 from remit.discovery.assets import AssetKind
 from remit.fleet.control import alerts, rollout
-from remit.fleet.control.fields import Because, Expiry, Given, Name, Paging, named, page
+from remit.fleet.control.fields import Because, Expiry, Given, Name, Paging, named, page, with_device_names
 from remit.fleet.control.plane import Act, Row, action
 from remit.fleet.control.tables import assets, bindings, changes, devices, findings, policies, targets
 from remit.service.http.replies import ForbiddenError
@@ -60,12 +60,7 @@ class BindingQuery(Paging):
 
 @action("GET", "/assets", "read")
 def list_assets(act: Act, query: AssetQuery) -> Row:
-    found = page(act, assets, query, *named(assets, query.q), without=("details", "facts"))
-    names = {
-        each["id"]: each["name"]
-        for each in act.every(devices, devices.c.id.in_({each["device"] for each in found["items"]}))
-    }
-    return found | {"items": [each | {"device_name": names[each["device"]]} for each in found["items"]]}
+    return with_device_names(act, page(act, assets, query, *named(assets, query.q), without=("details", "facts")))
 
 
 @action("GET", "/assets/{asset}", "read")
@@ -155,12 +150,7 @@ def bind_asset(act: Act, asset: Row, body: NewBinding) -> Row:
 
 @action("GET", "/bindings", "read")
 def list_bindings(act: Act, query: BindingQuery) -> Row:
-    found = page(act, bindings, query, without=_PRIVATE)
-    names = {
-        each["id"]: each["name"]
-        for each in act.every(devices, devices.c.id.in_({each["device"] for each in found["items"]}))
-    }
-    return found | {"items": [each | {"device_name": names.get(each["device"])} for each in found["items"]]}
+    return with_device_names(act, page(act, bindings, query, without=_PRIVATE))
 
 
 @action("POST", "/bindings/{binding}/retire", "confirm")

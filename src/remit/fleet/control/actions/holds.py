@@ -6,7 +6,7 @@ from remit.automation.holds import ExpiredError
 from remit.automation.store import ConflictError
 from remit.core import times
 from remit.fleet.control import inbox
-from remit.fleet.control.fields import Given, Name, Paging, page
+from remit.fleet.control.fields import Given, Name, Paging, page, with_device_names
 from remit.fleet.control.plane import Act, Row, action
 from remit.fleet.control.tables import devices, holds
 
@@ -18,7 +18,7 @@ class HoldApproval(Given):
 @action("GET", "/holds", "approve")
 def list_holds(act: Act, query: Paging) -> Row:
     found = page(act, holds, query, holds.c.state == "pending", holds.c.expires_at > times.now(), without=("sealed",))
-    return found | {"items": [_shown(act, each) for each in found["items"]]}
+    return with_device_names(act, found)
 
 
 @action("GET", "/holds/{hold}", "approve")
@@ -53,6 +53,5 @@ def _answer(act: Act, hold: Row, state: str) -> Row:
 
 
 def _shown(act: Act, hold: Row) -> Row:
-    return {name: value for name, value in hold.items() if name != "sealed"} | {
-        "device_name": act.get(devices, hold["device"])["name"]
-    }
+    shown = {name: value for name, value in hold.items() if name != "sealed"}
+    return shown | {"device_name": act.get(devices, hold["device"])["name"]}
