@@ -24,7 +24,7 @@ def seeds(folder):
     whole, members = _backup(folder)
     yield whole
     yield b"100644 policies/a.cedar:0:text"
-    for name in (*members, "policies/../../a", "/policies/a", "policies", "ledger/a/b"):
+    for name in (*members, "policies/../../a", "/policies/a", "policies", "ledger/a/b", ""):
         yield f"100644 {name}:20:text".encode()
 
 

@@ -114,6 +114,8 @@ DAMAGE = {
         files | {"ledger/receipts.db": files["ledger/receipts.db"].replace(b"Issued a", b"Issued A")}
     ),
     "has signing twice": lambda files: files | {"keys/signing/a": b"x"},
+    "named or packed": lambda files: files | {zipfile.ZipInfo(""): b"x"},
+    "as remit never does": lambda files: files | {"policies/" + "a" * 256: b"x"},
     "no signing key": lambda files: {name: data for name, data in files.items() if name != "keys/signing"},
 }
 
@@ -130,7 +132,7 @@ def test_a_bad_backup_changes_nothing(protected, tmp_path):
                 archive.writestr(name, data)
         assert message in protected.remit("restore", bad, "--yes", status=1).stderr
     data = good.read_bytes()
-    for spoiled in (b"", data[: len(data) // 2], data[:900] + bytes(50) + data[950:]):
+    for spoiled in (b"", data[: len(data) // 2], data[900:], data[:900] + bytes(50) + data[950:]):
         bad.write_bytes(spoiled)
         assert "Nothing was changed" in protected.remit("restore", bad, "--yes", status=1).stderr
     assert protected.json("audit", "verify") == before

@@ -30,6 +30,8 @@ from remit.lifecycle import units
 SUFFIX = ".remit-backup"
 
 _MANIFEST = "backup.json"
+_NAME_BYTES = 255
+_PATH_BYTES = 512
 _LEDGER = ("ledger", "checkpoint")
 # Sessions and holds are left out: an approval that came back could be spent a second time.
 _COPIED = (
@@ -104,10 +106,12 @@ def unpacked(home: Home, file: IO[bytes], title: str) -> Iterator[Unpacked]:
     with _scratch(home) as copy:
         try:
             with zipfile.ZipFile(file) as archive:
+                if not all(map(_is_ordinary, archive.infolist())):
+                    raise zipfile.BadZipFile("a file in it is cut off, or is named or packed as remit never does")
                 manifest = _manifest(archive, title)
                 _unpack(archive, copy.root, title)
             _checked(copy)
-        except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError) as error:
+        except (zipfile.BadZipFile, zlib.error, EOFError, UnicodeError, NotImplementedError, RuntimeError) as error:
             raise RemitError(f"{title} is not a whole backup: {error}", "Nothing was changed.") from None
         except (FileExistsError, NotADirectoryError) as error:
             raise RemitError(f"{title} has {Path(error.filename).name} twice", "Nothing was changed.") from None
@@ -169,6 +173,13 @@ def _checked(copy: Home) -> int:
     with upkeep.open_ledger(copy) as ledger:
         whole = ledger.verify()
     return whole.receipts - whole.pruned
+
+
+def _is_ordinary(member: zipfile.ZipInfo) -> bool:
+    name = member.filename.encode()
+    is_named = 0 < len(name) <= _PATH_BYTES and max(map(len, name.split(b"/"))) <= _NAME_BYTES
+    # The other methods unpack a piece whole, however large it grows.
+    return is_named and member.header_offset >= 0 and member.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 
 
 def _manifest(archive: zipfile.ZipFile, title: str) -> Manifest:
