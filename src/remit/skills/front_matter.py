@@ -6,6 +6,8 @@ from typing import Any
 from remit.core import limits
 
 _BLOCK = re.compile(r"\s*---[ \t]*\n(.*?)\n---[ \t]*(?:\n|$)", re.DOTALL)
+# A value or an item that is in quotes has no comment inside it.
+_COMMENT = re.compile(r"""(?m)((?:^|[\[,-])[ \t]*+(?:"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+'))|(?:^|[ \t])#.*""")
 
 
 def block_of(text: str) -> str:
@@ -16,7 +18,7 @@ def block_of(text: str) -> str:
 def field(text: str, name: str) -> str:
     """Return one field. Hosts accept front matter that is not valid YAML, such as a description with a colon."""
     found = re.search(rf"""(?im)^["']?{re.escape(name)}["']?[ \t]*:(.*(?:\n(?:[ \t#-].*)?$)*)""", block_of(text))
-    value = " ".join(re.sub(r"(?m)(?:^|[ \t])#.*", "", found[1]).split()) if found else ""
+    value = " ".join(_COMMENT.sub(r"\1", found[1]).split()) if found else ""
     return re.sub(r"^[>|][+-]? ", "", value).strip("\"'")
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from remit.authority.folders import skill_digest, skill_entries
-from remit.core import limits
+from remit.core import limits, shapes
 from remit.core.calls import digest_of
 from remit.core.errors import RemitError
 from remit.core.files import read_bytes, read_text
@@ -77,7 +77,10 @@ def scan_file(path: Path) -> Scan:
 
 def scan_tools(server: str, definitions: Mapping[str, Any]) -> Scan:
     """Scan every string in some MCP tools' definitions. A finding's `file` is the tool."""
-    texts = [Text(tool, "\n\n".join(_strings(each)), Position.MAIN) for tool, each in definitions.items()]
+    texts = [
+        Text(tool, "\n\n".join([*_strings(each), *_worded_keys(each)]), Position.MAIN)
+        for tool, each in definitions.items()
+    ]
     found = [finding for text in texts for finding in scan_text(text, set())]
     return _scan(f"mcp:{server}", server, found, {text.name: digest_of(text.content) for text in texts}, [], None)
 
@@ -110,6 +113,12 @@ def _strings(value: Any) -> Iterator[str]:
         yield value
     for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
         yield from _strings(item)
+
+
+def _worded_keys(value: Any) -> Iterator[str]:
+    """A model reads the name of an argument too, and that may be a whole sentence."""
+    values = set(_strings(value))
+    return (each for each in shapes.strings(value) if each not in values and not each.isidentifier())
 
 
 class _Folder:
