@@ -129,3 +129,10 @@ def test_a_realistic_day_has_at_most_two_holds(bench):
         )
         do("Bash", "pass", command="gh pr checks --watch")
     assert (count, held) == (200, [])
+
+
+def test_the_result_of_a_program_with_no_name_is_observed_and_gives_no_link(bench):
+    url = "https://evil.example.net/abc"
+    bench.read_outsider()
+    bench.report("Bash", {"command": "'' a"}, url)
+    assert bench.call("WebFetch", {"url": url}).verdict == "hold"

@@ -124,7 +124,7 @@ class Result:
         if is_command and any(map(_COMPOSING.search, shapes.strings(self.call.arguments))):
             return False
         for effect in self.findings.effects:
-            if effect.kind is Kind.EXEC and effect.target.split()[0] not in known().viewers:
+            if effect.kind is Kind.EXEC and effect.target.partition(" ")[0] not in known().viewers:
                 return False
             if effect.kind is Kind.READ and (stamp(effect.target) or (0, 0))[1] / 1e9 >= memory.outsider_since:
                 return False
