@@ -13,7 +13,7 @@ from remit.core.decisions import Mode
 from remit.core.errors import RemitError, UsageError
 from remit.core.labels import Sensitivity
 from remit.core.redaction import recordable
-from remit.discovery import dgx
+from remit.discovery import dgx, trials
 from remit.discovery.assets import origin
 from remit.gate import projects
 from remit.gate.upkeep import Check, run_check
@@ -56,7 +56,7 @@ def _model(name: str | None, url: str | None, served: dict[str, Any], *, infer: 
     served |= {"name": name or usual or None, "address": origin(base), "listed": None, "inference_seconds": None}
 
     def listed() -> str:
-        names = served["listed"] = dgx.listed_models(base, key)
+        names = served["listed"] = trials.listed_models(base, key)
         wanted = served["name"] = served["name"] or (names[0] if len(names) == 1 else None)
         # Ollama lists a model with its tag.
         if not wanted or not {wanted, f"{wanted}:latest"} & {*names}:
@@ -65,7 +65,7 @@ def _model(name: str | None, url: str | None, served: dict[str, Any], *, infer: 
         return f"It lists {recordable(wanted)}."
 
     def answered() -> str:
-        seconds = served["inference_seconds"] = round(dgx.infer(base, key, served["name"]), 2)
+        seconds = served["inference_seconds"] = round(trials.infer(base, key, served["name"]), 2)
         return f"It gave tokens in {seconds} s."
 
     first = run_check("model", listed)

@@ -10,7 +10,8 @@ from remit.core.errors import RemitError
 from remit.core.redaction import recordable
 from remit.discovery.assets import Scope, Search, origin
 from remit.discovery.connectors.hosts import Setup, setups
-from remit.discovery.models import Model, attempt, models_in
+from remit.discovery.models import Model, models_in
+from remit.discovery.trials import attempt
 
 app = App(name="models", help="List and try the models that your hosts are set to use.")
 

@@ -1,20 +1,16 @@
-"""Looks at a machine that may be an NVIDIA DGX Spark, and at its local model. What is not seen is left empty."""
+"""Looks at a machine that may be an NVIDIA DGX Spark. What is not seen is left empty."""
 
 import contextlib
-import json
 import platform
 import re
 import subprocess
-import time
 from pathlib import Path
-from typing import Any
 
 from msgspec import Struct
 
 from remit.core import limits
 from remit.core.errors import RemitError
-from remit.core.http import read_body
-from remit.core.redaction import MASK, recordable
+from remit.core.redaction import recordable
 
 _PRODUCT = Path("/sys/class/dmi/id/product_name")
 
@@ -70,47 +66,3 @@ def _nvidia_smi(*arguments: str) -> str:
         why = recordable(" ".join((text or done.stderr.decode(errors="replace")).split())).rstrip(".")
         raise RemitError(f"nvidia-smi failed: {why or f'status {done.returncode}'}")
     return text
-
-
-def listed_models(base: str, key: str) -> list[str]:
-    try:
-        return [str(each["id"]) for each in _ask(f"{base}/models", key)["data"]]
-    except (KeyError, TypeError):
-        raise RemitError("It answered, but not with a list of models", "Check the base URL.") from None
-
-
-def infer(base: str, key: str, model: str) -> float:
-    """Return how many seconds the model took to give some tokens."""
-    began = time.monotonic()
-    body = {"model": model, "max_tokens": 8, "messages": [{"role": "user", "content": "Say OK."}]}
-    reply = _ask(f"{base}/chat/completions", key, body)
-    with contextlib.suppress(LookupError, TypeError, AttributeError):
-        # A model that reasons spends its first tokens on that.
-        if any(map(reply["choices"][0]["message"].get, ("content", "reasoning", "reasoning_content"))):
-            return time.monotonic() - began
-    raise RemitError("It answered, but with no tokens")
-
-
-def _ask(address: str, key: str, body: dict[str, Any] | None = None) -> Any:
-    """No redirect is followed and no proxy is used, so only that address is contacted."""
-    import httpx2
-
-    seconds, headers = limits.DGX_PROBE_SECONDS, {"Authorization": f"Bearer {key}"} if key else {}
-    deadline = time.monotonic() + seconds
-    try:
-        with (
-            httpx2.Client(timeout=seconds, trust_env=False, follow_redirects=False, headers=headers) as client,
-            client.stream("POST" if body else "GET", address, json=body) as answer,
-        ):
-            content = read_body(answer.iter_bytes(), "Its answer", limits.MIB, deadline)
-    except httpx2.TimeoutException:
-        raise RemitError(f"It did not answer in {seconds} seconds", "It may still be loading.") from None
-    except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
-        why = str(error).replace(key, MASK) if key else str(error)
-        raise RemitError(f"It could not be reached ({recordable(why)})") from None
-    if answer.status_code != httpx2.codes.OK:
-        raise RemitError(f"It answered with status {answer.status_code}")
-    try:
-        return json.loads(content)
-    except (ValueError, RecursionError):
-        raise RemitError("It answered, but not with JSON", "Check the base URL.") from None

@@ -13,7 +13,8 @@ from remit.core.errors import RemitError
 from remit.core.redaction import recordable
 from remit.discovery.assets import Scope, Search
 from remit.discovery.connectors.hosts import setups
-from remit.discovery.models import attempt, models_in
+from remit.discovery.models import models_in
+from remit.discovery.trials import attempt
 from remit.skills import installed
 
 router = APIRouter(prefix="/agents")

@@ -90,11 +90,16 @@ def git_clone(command: Command, entry: Entry, parsed: Parsed) -> str:
         return ""
     git_fetch(command, entry, parsed)
     source, *rest = parsed.operands
+    note_clone(command, source, rest, marks.DOWNLOADED if _ADDRESS.match(source) else "")
+    return ""
+
+
+def note_clone(command: Command, source: str, rest: list[str], content: str) -> None:
+    """The folder is the next operand, or else is named after the source."""
     name = os.path.basename(source.rstrip("/")).removesuffix(".git")
     folder = rest[0] if rest else marks.PLAIN if marks.GAP.search(name) else name
-    command.write(folder, marks.DOWNLOADED if _ADDRESS.match(source) else "", tree=True)
+    command.write(folder, content, tree=True)
     command.survey.make_folder(folder, command.cwd)
-    return ""
 
 
 def git_remote_add(command: Command, _entry: Entry, parsed: Parsed) -> str:

@@ -5,7 +5,7 @@ import re
 
 from remit.core.effects import Kind, Place, Risk
 from remit.effects import marks, repository
-from remit.effects.programs import queries
+from remit.effects.programs import git, queries
 from remit.effects.programs.catalogue import Entry
 from remit.effects.programs.command import Command
 from remit.effects.programs.options import Parsed
@@ -89,10 +89,7 @@ def _write_to_forge(command: Command, name: str, *, has_file: bool) -> None:
 def forge_clone(command: Command, _entry: Entry, parsed: Parsed) -> str:
     """`gh repo clone`, whose own operands end at `--`."""
     source, *rest = parsed.operands[: parsed.separator] or [""]
-    name = os.path.basename(source.rstrip("/")).removesuffix(".git")
-    folder = rest[0] if rest else marks.PLAIN if marks.GAP.search(name) else name
-    command.write(folder, marks.DOWNLOADED, tree=True)
-    command.survey.make_folder(folder, command.cwd)
+    git.note_clone(command, source, rest, marks.DOWNLOADED)
     return ""
 
 
