@@ -62,7 +62,7 @@ def test_only_the_policies_that_serving_uses_bring_a_delegate(shop):
 def test_the_manifest_covers_every_file_and_remit_comes_from_the_bundle(shop, tmp_path):
     made = shop.prepare().bundle
     manifest = json.loads(made.files["bundle.json"])
-    assert manifest["format"] == "remit-bundle/1"
+    assert manifest["format"] == "remit-deployment/1"
     assert manifest["files"] == {name: digest_of(data) for name, data in made.files.items() if name != "bundle.json"}
     assert made.files["lib/remit/__init__.py"] == Path(remit.__file__).read_bytes()
     wanted = (made.files["requirements.txt"] + made.files["constraints.txt"]).decode().splitlines()

@@ -41,7 +41,7 @@ _IGNORED = b"/state\n/.venv\n**/__pycache__\n"
 class Manifest(Struct, frozen=True, kw_only=True):
     """`trusted` has what a Trust would hold for each signed file, by its path from the project's root."""
 
-    format: Literal["remit-bundle/1"] = "remit-bundle/1"
+    format: Literal["remit-deployment/1"] = "remit-deployment/1"
     remit: str
     agent: str
     agents: list[str]

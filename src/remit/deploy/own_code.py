@@ -2,17 +2,15 @@
 
 import contextlib
 import importlib.metadata
-import re
 import tomllib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import remit
 from remit.core.errors import RemitError, UsageError
+from remit.core.extras import declared, name_in, own_distribution
 
 _PACKAGE = Path(remit.__file__).parent
-_NAME = re.compile(r"[\w.-]+")
-_EXTRA = re.compile(r"""(.*?) *; *extra == ['"]([\w-]+)['"]""")
 
 
 def files() -> dict[str, bytes]:
@@ -22,17 +20,17 @@ def files() -> dict[str, bytes]:
 
 
 def requirements(extras: Sequence[str]) -> list[str]:
-    declared = _declared()
-    for extra in (each for each in extras if each not in declared):
-        raise UsageError(f"remit has no extra {extra!r}", f"Use one of: {', '.join(filter(None, declared))}.")
-    return sorted({line for extra in ("", *extras) for line in declared[extra]})
+    known = _declared()
+    for extra in (each for each in extras if each not in known):
+        raise UsageError(f"remit has no extra {extra!r}", f"Use one of: {', '.join(filter(None, known))}.")
+    return sorted({line for extra in ("", *extras) for line in known[extra]})
 
 
 def pins(lines: Iterable[str]) -> list[str]:
     """Return the versions that are installed here, of these and of what they need."""
     waiting, found = list(lines), dict[str, str]()
     while waiting:
-        name = re.sub(r"[_.]", "-", _NAME.findall(waiting.pop())[0].lower())
+        name = name_in(waiting.pop())
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
             if name not in found:
                 installed = importlib.metadata.distribution(name)
@@ -48,12 +46,6 @@ def _declared() -> dict[str, list[str]]:
         table = tomllib.loads((_PACKAGE.parents[1] / "pyproject.toml").read_text(encoding="utf-8"))["project"]
         if table["name"] == "remit":
             return {"": table["dependencies"], **table["optional-dependencies"]}
-    try:
-        lines = importlib.metadata.requires("remit") or ()
-    except importlib.metadata.PackageNotFoundError:
-        raise RemitError("This remit was not installed, so its dependencies are not known", "Install it.") from None
-    declared = dict[str, list[str]]()
-    for line in lines:
-        found = _EXTRA.fullmatch(line)
-        declared.setdefault(found[2] if found else "", []).append(found[1] if found else line)
-    return declared
+    if (own := own_distribution()) is None:
+        raise RemitError("This remit was not installed, so its dependencies are not known", "Install it.")
+    return declared(own)

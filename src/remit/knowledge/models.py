@@ -8,6 +8,7 @@ from pathlib import Path
 
 import platformdirs
 
+from remit.core import extras
 from remit.core.errors import RemitError
 from remit.knowledge.settings import DEFAULT_MODEL
 
@@ -21,7 +22,7 @@ _WANTED = (
 
 
 def missing_extra(extra: str = "knowledge") -> RemitError:
-    return RemitError("Searching by meaning needs an extra", f"Install `remit[{extra}]`.")
+    return extras.missing(extra, "Searching by meaning")
 
 
 def keep_quiet() -> None:

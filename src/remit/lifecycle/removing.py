@@ -21,7 +21,7 @@ class Removal:
     """One part that fails does not stop the others."""
 
     def __init__(self, home: Home, environment: Mapping[str, str], folder: str) -> None:
-        self._home, self._project, self._problems = home, find_project(folder), list[str]()
+        self._home, self._project = home, find_project(folder)
         self._hosts = protecting.every_host(home, environment)
         plans = protecting.plan(self._hosts, Protection.without_hooks)
         self._plans = [each for each in plans if each.changed or each.protection.installed_in]

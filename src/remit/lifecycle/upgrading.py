@@ -18,6 +18,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import remit
+from remit.core import extras
 from remit.core.errors import RemitError
 from remit.core.files import exchange
 from remit.core.home import Home
@@ -145,7 +146,10 @@ def _install(new: Environment, source: str, options: list[str]) -> None:
         remove = [new.python, "-I", "-m", "pip", "uninstall", "--yes"]
         add = [new.python, "-I", "-m", "pip", "install", "--disable-pip-version-check"]
     _run("Copying the environment", [*remove, "remit"])
-    _run(f"Installing {source}", [*add, *options, "--", source])
+    # The new version may need more of an extra's libraries, or later ones.
+    names = f"[{','.join(found)}]" if (found := extras.installed()) else ""
+    wanted = source + names if os.path.isabs(source) else f"remit{names} @ {source}"
+    _run(f"Installing {source}", [*add, *options, "--", wanted])
     if new.version is None:
         raise RemitError(f"{source} is not remit", "Nothing was changed.")
 

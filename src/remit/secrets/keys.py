@@ -7,7 +7,7 @@ from pathlib import Path
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.kdf.argon2 import Argon2id
 
-from remit.core import limits
+from remit.core import extras, limits
 from remit.core.errors import RemitError
 from remit.core.files import read_text
 
@@ -39,7 +39,7 @@ def from_keychain(service: str, account: str) -> str:
     try:
         import keyring.errors
     except ImportError:
-        raise RemitError("Reading the keychain needs an extra", "Install `remit[keychain]`.") from None
+        raise extras.missing("keychain", "Reading the keychain") from None
     try:
         key = keyring.get_password(service, account)
     except keyring.errors.KeyringError:

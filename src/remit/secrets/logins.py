@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from remit.core import extras
 from remit.core.errors import RemitError
 from remit.secrets.keys import read_credential
 from remit.secrets.settings import Auth
@@ -53,7 +54,7 @@ def _signed_for_aws(auth: Auth) -> dict[str, str]:
         from botocore.exceptions import BotoCoreError, ClientError
         from botocore.session import Session
     except ImportError:
-        raise RemitError("Logging in through AWS needs an extra", "Install `remit[aws]`.") from None
+        raise extras.missing("aws", "Logging in through AWS") from None
     domain = "amazonaws.com.cn" if auth.region.startswith("cn-") else "amazonaws.com"
     host = f"sts.{auth.region}.{domain}" if auth.region else f"sts.{domain}"
     headers = {"Host": host, "Content-Type": "application/x-www-form-urlencoded; charset=utf-8"}

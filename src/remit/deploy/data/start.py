@@ -23,7 +23,7 @@ def problem_with(folder: Path) -> str | None:
         return "This is not the bundle that REMIT_BUNDLE names"
     try:
         manifest = json.loads((folder / "bundle.json").read_bytes())
-        if manifest["format"] != "remit-bundle/1":
+        if manifest["format"] != "remit-deployment/1":
             return "bundle.json is in a format that this entry point does not know"
         files = dict(manifest["files"])
     except (OSError, ValueError, KeyError, TypeError):

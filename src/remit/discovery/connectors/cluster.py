@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from remit.core import limits
+from remit.core import extras, limits
 from remit.core.errors import RemitError
 from remit.core.home import users_home
 from remit.core.redaction import recordable
@@ -49,7 +49,7 @@ def _pods(search: Search) -> Iterator[dict[str, Any]]:
     try:
         from kubernetes import client, config
     except ImportError:
-        raise RemitError("Kubernetes needs an extra: install `remit[kubernetes]`") from None
+        raise extras.missing("kubernetes", "Kubernetes") from None
     environment, following = search.environment, None
     file = environment.get("KUBECONFIG") or os.path.join(users_home(environment), ".kube/config")
     try:

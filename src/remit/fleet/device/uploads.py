@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 from http import HTTPStatus
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -24,6 +24,11 @@ from remit.fleet.wire import Schedule, Upload
 
 _TASKS_REMEMBERED = 200
 _NEVER_TAKEN = (HTTPStatus.CONFLICT, HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
+
+
+class _Queued(msgspec.Struct):
+    format: Literal["remit-upload/1"]
+    upload: Upload
 
 
 def queued(home: Home) -> list[Path]:
@@ -57,9 +62,9 @@ def send(member: Member) -> int:
     taken = 0
     for path in queued(member.home):
         try:
-            upload = msgspec.json.decode(read_bytes(path, limits.QUEUED_UPLOAD_BYTES), type=Upload)
+            upload = msgspec.json.decode(read_bytes(path, limits.QUEUED_UPLOAD_BYTES), type=_Queued).upload
         except (RemitError, ValueError):
-            member.record("fleet-dropped", "An upload in the queue was damaged")
+            member.record("fleet-dropped", "An upload in the queue was damaged, or from a newer remit")
         else:
             try:
                 member.say(upload)
@@ -90,7 +95,7 @@ def _redacted(value: Any) -> Any:
 def _queue(member: Member, cause: str, assets: tuple[Asset, ...]) -> None:
     """Each upload is a whole inventory, so when the queue is full it is the oldest that goes."""
     upload = Upload(id=f"u-{secrets.token_hex(12)}", cause=cause, taken_at=times.now(), assets=assets)
-    if len(data := msgspec.json.encode(upload)) > limits.QUEUED_UPLOAD_BYTES:
+    if len(data := msgspec.json.encode(_Queued("remit-upload/1", upload))) > limits.QUEUED_UPLOAD_BYTES:
         member.record("fleet-dropped", f"An inventory was larger than {limits.QUEUED_UPLOAD_BYTES // limits.MIB} MiB")
         return
     (folder := member.home.fleet / "outbox").mkdir(mode=0o700, exist_ok=True)
