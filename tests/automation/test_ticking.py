@@ -1,6 +1,9 @@
+import contextlib
+
 import pytest
 
 from remit.agents.results import RunResult, Termination
+from remit.automation.chores import Chores
 from remit.automation.schedules import Terms
 from remit.core import limits
 from remit.core.errors import RemitError
@@ -40,6 +43,16 @@ class Watched:
 def test_a_tick_fires_once_even_if_the_clock_goes_back(instance):
     watched = Watched(instance)
     assert [len(watched.tick(each)) for each in (-1, 0, 0, -HOUR, 30, HOUR)] == [0, 1, 1, 1, 1, 2]
+
+
+def test_a_schedule_goes_on_once_a_clock_that_was_ahead_is_put_right(instance):
+    watched = Watched(instance)
+    assert len(watched.tick(10 * 8760 * HOUR + 600)) == 1
+    with contextlib.closing(Chores(instance, "worker")) as chores:
+        assert chores.look(is_running_jobs=False)[0] == watched.first
+    assert len(watched.tick(HOUR)) == 2
+    instance.ticker.rewind(watched.first + HOUR - 10)
+    assert len(watched.tick(HOUR)) == 2, "a tick that has fired does not fire again"
 
 
 @pytest.mark.parametrize(

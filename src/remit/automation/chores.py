@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 import time
 from typing import Any
 
@@ -10,6 +11,7 @@ import sqlalchemy as sa
 from remit.automation import tables
 from remit.automation.holds import Status
 from remit.automation.instance import HEARTBEAT_SECONDS, Instance
+from remit.automation.ticking import LATE_SECONDS
 from remit.automation.work import State
 from remit.core.errors import RemitError
 from remit.gate import holds
@@ -37,7 +39,9 @@ class Chores:
         self.gate = Gate(instance.home)
         # Each other worker's last heartbeat, and when this one first saw it. So no two clocks are ever compared.
         self._seen: dict[str, tuple[float, float]] = {}
-        self._beaten = self._looked = self._abandoned = 0.0
+        self._beaten = self._abandoned = 0.0
+        # The clock may have been set back while no worker ran.
+        self._looked = math.inf
 
     def close(self) -> None:
         self.gate.close()
@@ -74,6 +78,9 @@ class Chores:
     def look(self, is_running_jobs: bool) -> tuple[float | None, str, list[str]]:
         """Return when the next tick is due, the revision of the agents, and the jobs here that are to be stopped."""
         instance, jobs = self._instance, tables.jobs
+        if time.time() < self._looked - LATE_SECONDS:
+            instance.ticker.rewind(time.time())
+        self._looked = time.time()
         with self._store.reading() as tx:
             due, revision, waiting = (
                 instance.ticker.next_due(tx),

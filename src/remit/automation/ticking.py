@@ -46,6 +46,15 @@ class Ticker:
                     log.error("The schedule %s is switched off. %s", row.id, error)
                     self._schedules.change(tx, row.id, status="DeadLetter", due=None, next_run=None)
 
+    def rewind(self, now: float) -> None:
+        """After a clock that was ahead has been put right, no schedule waits for the date that it showed."""
+        with self._store.writing() as tx:
+            for row in tx.execute(sa.select(schedules).where(schedules.c.due > now).with_for_update()).all():
+                with contextlib.suppress(RemitError):
+                    terms = self._schedules.of_row(row).terms
+                    if not terms.is_once and (following := terms.after(now)) and following < row.next_run:
+                        self._schedules.change(tx, row.id, due=following, next_run=following)
+
     def trigger(self, tx: Tx, schedule: Schedule) -> str:
         """Run it now as well, whatever its status."""
         self._jobs.add(tx, new := NewJob(str(uuid.uuid4()), schedule.terms.work(schedule.id), schedule.id))
