@@ -109,7 +109,7 @@ def test_configured_and_called_are_separate_facts(protected):
 
 
 def test_a_hook_that_does_nothing_is_found_by_running_it(protected):
-    (protected.state.hook / "remit_hook.py").write_text("")
+    (protected.state.hook / "remit_hook.py").write_text("pass")
     assert "let through a call that it must refuse" in protected.remit("doctor", status=1).stdout
     assert protected.json("status")["hosts"][0]["shown_to_block"] is None
     protected.remit("doctor", "--repair")

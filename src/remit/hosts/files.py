@@ -65,8 +65,18 @@ class ConfigFile:
             raise RemitError(f"{self.path} changed while remit was working on it", "Try again.")
         is_deleted, real = self.may_delete and not self.text, Path(os.path.realpath(self.path))
         if self.original is not None and not self.is_remits:
-            return overwrite(self.path, self.original, None if is_deleted else self.text)
-        if is_deleted:
+            try:
+                return overwrite(self.path, self.original, None if is_deleted else self.text)
+            except OSError as error:
+                is_shorter = len(self.text.encode()) < len(self.original.encode())
+                if not (is_shorter and error.errno in (errno.ENOSPC, errno.EDQUOT)):
+                    raise
+            # Taking remit out must work on a full disk, where only the room that the file already has can be used.
+            with real.open("r+b") as file:
+                file.truncate(file.write(self.text.encode()))
+            if is_deleted:
+                real.unlink()
+        elif is_deleted:
             real.unlink(missing_ok=True)
         else:
             real.parent.mkdir(parents=True, exist_ok=True)

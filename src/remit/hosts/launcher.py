@@ -18,14 +18,16 @@ from remit.hosts import hook_client
 from remit.hosts.host import Host
 from remit.hosts.settings import HOOK_SCRIPT
 
-# The client is imported rather than run, so that Python keeps it compiled.
+# The client is imported rather than run, so that Python keeps it compiled. This is one expression, so that a copy
+# that was cut short is an error: a hook that ends well and says nothing lets the call run.
 _SCRIPT = """\
-import sys
-
-folder = __file__.rpartition("/")[0]
-sys.path.insert(0, folder)
-__import__("remit_client").main(folder)
-sys.exit(1)
+(
+    sys := __import__("sys"),
+    folder := __file__.rpartition("/")[0],
+    sys.path.insert(0, folder),
+    __import__("remit_client").main(folder),
+    sys.exit(1),
+)
 """
 _BROKEN = "remit denied this call, because its hook could not start. " + hook_client.REPAIR.replace("`", "")
 _THROWAWAY = re.compile(r"/(?:archive|environments|builds)-v\d+/|/pipx/\.cache/|/(?:\.cache|Caches)/pipx/")
@@ -49,7 +51,7 @@ def command_of(script: Path, host: Host, event: str, answering: Answering) -> st
         return f"{command} || true"
     if answering != Answering():
         command += f" {answering.approvals} {answering.wait}"
-    return f"{command} || {{ echo {shlex.quote(_BROKEN)} >&2; exit 2; }}"
+    return f"test -s {shlex.quote(str(script))} && {command} || {{ echo {shlex.quote(_BROKEN)} >&2; exit 2; }}"
 
 
 def stale_files(home: Home, hosts: Iterable[Host]) -> dict[Path, bytes]:
