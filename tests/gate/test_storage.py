@@ -128,8 +128,11 @@ def test_retention_prunes_what_is_old_and_the_gate_goes_on(bench, clock):
     old = echo(bench, "old", "old").receipt
     bench.change(Retain(30 * DAY))
     assert len(tasks.latest_tasks(bench.gate, None)) == 1
-    clock(days=30, hours=12)
+    clock(days=2, hours=12)
     recent = echo(bench, "recent").receipt
+    for _ in range(14):
+        clock(days=2)
+        echo(bench, "meanwhile")
     chores.do(bench.state, "retention")
     assert bench.gate.ledger.get(old.id).session == "old"
     clock(days=1)

@@ -9,6 +9,9 @@ from msgspec import Struct
 
 from remit.core.effects import Effect
 
+# How far a clock may be corrected backwards without ending what has just been issued.
+_CLOCK_STEP = timedelta(minutes=5)
+
 
 class _Record(Struct, frozen=True, kw_only=True, tag_field="type", omit_defaults=True):
     id: str
@@ -16,7 +19,8 @@ class _Record(Struct, frozen=True, kw_only=True, tag_field="type", omit_defaults
     expires_at: datetime | None = None
 
     def has_expired(self, now: datetime) -> bool:
-        return self.expires_at is not None and now >= self.expires_at
+        """A clock that was set back, or was ahead when this was issued, must not revive or stretch it."""
+        return self.expires_at is not None and not self.issued_at - _CLOCK_STEP <= now < self.expires_at
 
 
 class SkillSource(Struct, frozen=True, omit_defaults=True):

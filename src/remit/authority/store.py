@@ -127,6 +127,7 @@ class AuthorityStore:
         self._folder = folder
         self._signer = signer
         self._loaded: tuple[object, Authority] | None = None
+        self._inode = 0
         self._watched: list[Path] = []
         self._verified: dict[tuple[Path, object], Record] = {}
 
@@ -137,6 +138,9 @@ class AuthorityStore:
             if not self._folder.is_dir():
                 raise RemitError(f"The folder {self._folder} is missing", REPAIR)
             files = [(path, stamp(path)) for path in self._folder.glob("*.json")]
+            if gone := {path for path, _ in self._verified} - {path for path, _ in files}:
+                self._refuse_loss(min(gone))
+            self._inode = self._folder.stat().st_ino
             self._verified = {file: self._verified.get(file) or self._read(file[0]) for file in files}
             authority = Authority(list(self._verified.values()))
             self._watched = [self._path(grant) for grant in authority.grants]
@@ -157,6 +161,11 @@ class AuthorityStore:
             except RemitError:
                 found.append(path)
         return found
+
+    def _refuse_loss(self, path: Path) -> None:
+        """Records are only ever added, unless a repair or a restore has put a new folder in place."""
+        if self._folder.stat().st_ino == self._inode:
+            raise RemitError(f"{path} has been deleted", REPAIR)
 
     def _path(self, record: Record) -> Path:
         return self._folder / f"{record.id}.json"

@@ -90,6 +90,12 @@ def doctor(
 
 
 def _repair(home: Home, protected: list[Protection]) -> Iterator[str]:
+    # On a disk that takes no writes, a sound store would look damaged.
+    try:
+        upkeep.require_writable(home)
+    except RemitError as error:
+        yield f"Changed nothing. {error}"
+        return
     client.stop(home)
     yield from upkeep.repair_state(home)
     yield from runs.clean_up(home)

@@ -45,9 +45,9 @@ def _dispatch(arguments: list[str]) -> int | None:
 
 def _report(error: Exception) -> int:
     from remit.cli.terminal import tell
-    from remit.core.errors import UsageError
+    from remit.core.errors import UsageError, explained
 
-    message = f"{error.filename}: {error.strerror}." if isinstance(error, OSError) and error.filename else error
+    message = explained(error) if isinstance(error, OSError) else error
     tell(f"remit: {message}")
     for line in getattr(error, "excerpt", ()):
         print(line, file=sys.stderr)

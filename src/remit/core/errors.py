@@ -1,5 +1,7 @@
 """The one kind of error that users see."""
 
+import errno
+
 
 class RemitError(Exception):
     """Something went wrong, and `remedy` says what to do about it."""
@@ -22,6 +24,10 @@ class FormatError(ValueError):
         self.line = line
 
 
+class DamagedError(RemitError):
+    """A stored file is not as remit left it. One that only cannot be reached just now is not damaged."""
+
+
 class CutShortError(RemitError):
     """Something that had begun was stopped, so nobody knows how much of it was done."""
 
@@ -31,3 +37,17 @@ class ForgedError(RemitError):
 
 
 REPAIR = "Run `remit doctor --repair` in a terminal."
+MAKE_ROOM = "Free some space on that disk. Nothing needs repair."
+
+_REMEDIES = {
+    errno.ENOSPC: MAKE_ROOM,
+    errno.EDQUOT: MAKE_ROOM,
+    errno.EROFS: "Mount that disk so that it can be written to. Nothing needs repair.",
+    errno.EACCES: "Check the owner and permissions of it, and of its folder.",
+}
+
+
+def explained(error: OSError, path: object = None) -> RemitError:
+    """Say what the system refused, and what to do about it. `path` is for an error that names none."""
+    where, cause = path or error.filename, error.strerror or str(error).rstrip(".")
+    return RemitError(f"{where}: {cause}" if where else cause, _REMEDIES.get(error.errno or 0, ""))

@@ -11,11 +11,13 @@ import tempfile
 from pathlib import Path
 
 from remit.core import limits
-from remit.core.errors import REPAIR, RemitError
+from remit.core.errors import DamagedError, RemitError, explained
 
 _AT_FDCWD = -100
 # RENAME_EXCHANGE on Linux, and RENAME_SWAP on macOS.
 _EXCHANGE = 2
+# Enough for a commit to each database, and for SQLite's own files beside them.
+_ROOM_BYTES = 256 * limits.KIB
 _SECRET = re.compile(rb"remit-key/1 ([0-9a-f]{64})\s*")
 
 
@@ -63,6 +65,15 @@ def sync_folder(folder: Path) -> None:
         os.close(descriptor)
 
 
+def require_room(folder: Path) -> None:
+    """Raise `RemitError` unless a file can be written there now."""
+    try:
+        with tempfile.TemporaryFile(dir=folder) as file:
+            file.write(os.urandom(_ROOM_BYTES))
+    except OSError as error:
+        raise explained(error, folder) from None
+
+
 def exchange(first: Path, second: Path) -> None:
     """Swap two folders in one step, or raise `OSError`."""
     import ctypes  # It is slow to import, and few commands need it.
@@ -91,13 +102,16 @@ def lock_holder(path: Path) -> int | None:
 
 def create_secret(path: Path) -> None:
     """Write a new random key, raising `FileExistsError` rather than replace one."""
+    # Looking first needs no room on the disk.
+    if path.exists():
+        raise FileExistsError(path)
     write_atomically(path, f"remit-key/1 {secrets.token_hex(32)}\n".encode(), replace=False)
 
 
-def read_secret(path: Path) -> bytes:
+def read_secret(path: Path, remedy: str = "Put a copy back, or move it away with what it encrypts.") -> bytes:
     if match := _SECRET.fullmatch(read_bytes(path, 1024)):
         return bytes.fromhex(match[1].decode())
-    raise RemitError(f"The key {path} is damaged", REPAIR)
+    raise DamagedError(f"The key {path} is damaged", remedy)
 
 
 def stamp(path: str | Path) -> tuple[int, int, int] | None:

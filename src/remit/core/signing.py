@@ -33,7 +33,7 @@ class Signer:
     @classmethod
     def load(cls, path: Path) -> "Signer":
         try:
-            return cls(read_secret(path))
+            return cls(read_secret(path, REPAIR))
         except FileNotFoundError:
             raise RemitError(f"The signing key {path} is missing", REPAIR) from None
 

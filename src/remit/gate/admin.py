@@ -160,7 +160,9 @@ class Admin:
         return exemption
 
     def _suspend(self, duration: timedelta | None, now: datetime) -> list[Record]:
-        records = [self._revoke(pause.id, now) for pause in self._gate.authority.current().pauses(now)]
+        # One that a clock set back has put in the future would begin again.
+        pauses = (each for each in self._gate.authority.current().standing(Pause) if now < (each.expires_at or now))
+        records = [self._revoke(pause.id, now) for pause in pauses]
         if duration:
             pause = Pause(id=new_id("p"), issued_at=now, expires_at=now + check_pause(duration))
             records.append(self._add(pause, _event("pause", f"Paused until {now + duration:%Y-%m-%d %H:%M:%S} UTC")))

@@ -23,6 +23,7 @@ from remit.core.decisions import Decision
 from remit.core.errors import RemitError
 from remit.gate.requests import Proposal
 from remit.gate.vault import DAY, MONTH, Vault
+from remit.ledger.store import Ledger
 from remit.provenance.memory import Note
 
 HOLD_SECONDS = 600
@@ -152,6 +153,12 @@ class Holds:
 def is_about(hold: Hold, proposal: Proposal) -> bool:
     caller = proposal.caller
     return (hold.agent, hold.session, hold.digest) == (caller.agent, caller.session, proposal.call.digest)
+
+
+def is_overtaken(hold: Hold, ledger: Ledger) -> bool:
+    """Whether the ledger shows that an approval was spent or taken back, though the vault has lost that."""
+    later = (each for each in ledger.newest_first("digest", hold.digest, after=hold.id) if each.hold == hold.id)
+    return any(each.lets_it_run or each.event == State.DENIED for each in later)
 
 
 def marks_of(refusals: Iterable[Decision]) -> frozenset[str]:

@@ -18,8 +18,7 @@ from msgspec import Struct
 from remit.core import database
 from remit.core.decisions import Verdict
 from remit.core.effects import OUTBOUND_KINDS, Effect, Kind, Place
-from remit.core.errors import RemitError
-from remit.core.files import stamp
+from remit.core.errors import DamagedError, RemitError
 from remit.core.home import Home
 from remit.gate.completion import Account, account_for
 from remit.gate.requests import task_of
@@ -101,7 +100,7 @@ class Index:
     def __init__(self, home: Home, ledger: Ledger) -> None:
         self._path, self._ledger = home.index, ledger
         self._connection: sqlite3.Connection | None = None
-        self._inode = 0
+        self._identity: object = None
 
     def close(self) -> None:
         if self._connection:
@@ -254,21 +253,20 @@ class Index:
     def _connected(self) -> Iterator[sqlite3.Connection]:
         try:
             if self._connection is None or not (
-                self._connection.in_transaction or (stamp(self._path) or (0,))[0] == self._inode
+                self._connection.in_transaction or database.identity(self._path) == self._identity
             ):
                 self.close()
                 self._path.parent.mkdir(mode=0o700, exist_ok=True)
                 self._connection = database.connect(self._path, _SCHEMA, version=1)
                 self._connection.executescript("PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON")
                 self._connection.create_function("is_in_title", 4, _is_in_title, deterministic=True)
-                self._inode = self._path.stat().st_ino
+                self._identity = database.identity(self._path)
             yield self._connection
-        except (sqlite3.OperationalError, OSError) as error:
+        except database.FAILURES as error:
+            found = database.failure("The ledger's index", self._path, error, f"Delete {self._path.parent}.")
             self.close()
-            remedy = f"Check that {self._path.parent} is writable and has space, or delete it to have it made again."
-            raise RemitError(f"The ledger's index cannot be used: {error}", remedy) from None
-        except sqlite3.DatabaseError:
-            self.close()
+            if not isinstance(found, DamagedError):
+                raise found from None
             shutil.rmtree(self._path.parent, ignore_errors=True)
             raise _DamagedError("The ledger's index was damaged, and is being made again", "Try again.") from None
 

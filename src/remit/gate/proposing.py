@@ -19,7 +19,7 @@ from remit.core.redaction import recordable
 from remit.effects.scene import Scene, is_within
 from remit.gate import attribution, evidence
 from remit.gate.deciding import Judgement, Rules, judge
-from remit.gate.holds import HOLD_SECONDS, Hold, Request, State, marks_of
+from remit.gate.holds import HOLD_SECONDS, Hold, Request, State, is_overtaken, marks_of
 from remit.gate.membership import BundleError, team_of
 from remit.gate.projects import Known, known_in
 from remit.gate.recheck import recheck
@@ -85,6 +85,8 @@ class _Proposed:
         ruling, judgement = self._rule()
         decision, receipt, arguments = ruling.decision, ruling.receipt, ruling.arguments
         hold = turn.holds.of_call(proposal) if proposal.resumes is None else turn.holds.get(proposal.resumes)
+        if hold and hold.state is State.APPROVED and is_overtaken(hold, turn.ledger):
+            hold = turn.holds.move(hold, State.VOID)
         refused = marks_of(receipt.refusals) if hold or receipt.verdict is Verdict.HOLD else frozenset()
         step = recheck(hold, proposal, receipt.verdict or Verdict.DENY, self._ids, refused)
 

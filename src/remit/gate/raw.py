@@ -25,6 +25,7 @@ from remit.gate.vault import Vault
 from remit.ledger.receipts import Receipt
 
 _SHELF = "piece"
+_START_AGAIN = "Empty it with `remit raw disable`, then run `remit raw enable`."
 
 log = logging.getLogger(__name__)
 
@@ -83,6 +84,10 @@ class RawContent:
     def count(self) -> int:
         return vault.count(_SHELF) if (vault := self._vault()) else 0
 
+    def check(self) -> None:
+        if vault := self._vault():
+            vault.check()
+
     def tidy(self, authority: Authority) -> None:
         """Make the store if it is on, and delete what has expired. If it is off, delete all of it."""
         if authority.latest(RawStore, times.now()) is None:
@@ -120,7 +125,7 @@ class RawContent:
         if self._opened and self._opened[0] != key:
             self.close()
         if key and not self._opened:
-            self._opened = key, Vault(self._path, self._home.raw_key, "The raw-content store")
+            self._opened = key, Vault(self._path, self._home.raw_key, "The raw-content store", _START_AGAIN)
         return self._opened[1] if self._opened else None
 
 

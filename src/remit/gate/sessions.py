@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Iterable, Sequence
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
@@ -25,6 +26,8 @@ from remit.provenance.memory import Labelled, Note
 
 SHELF = "session"
 _MOST_PROMPTS = 50
+# State folders in which a result was lost while nothing could be written.
+_unnoted: set[Path] = set()
 
 
 class Session(Struct, frozen=True, omit_defaults=True):
@@ -50,8 +53,10 @@ class Session(Struct, frozen=True, omit_defaults=True):
 
 def note_lost_result(home: Home) -> None:
     """Nobody knows what that result said or whose it was, so every session that has begun counts as having read it."""
+    _unnoted.add(home.root)
     with contextlib.suppress(OSError):
         home.lost_result.touch()
+        _unnoted.remove(home.root)
 
 
 def latest(known: Iterable[Any], more: Iterable[Any], limit: int = limits.SESSION_NOTES) -> tuple[Any, ...]:
@@ -82,7 +87,11 @@ class Memory:
 
     @property
     def outsider(self) -> str | None:
-        if self.session.outsider is None and (stamp(self._home.lost_result) or (0, 0))[1] / 1e9 > self.session.began:
+        if self._home.root in _unnoted:
+            note_lost_result(self._home)
+        # If the clock has been set back since the session began, no loss can be shown to be older.
+        began = self.session.began if self.session.began <= time.time() + 60 else 0
+        if self.session.outsider is None and (stamp(self._home.lost_result) or (0, 0))[1] / 1e9 > began:
             self.meet_outsider("a result that remit could not read", since=self.session.began)
         return self.session.outsider
 

@@ -16,6 +16,8 @@ from remit.gate.vault import Vault
 from remit.ledger.receipts import Receipt
 from remit.ledger.store import Commit, Ledger
 
+_RECENT_RECEIPTS = 2000
+
 
 @dataclass(frozen=True, slots=True)
 class Turn:
@@ -30,7 +32,16 @@ class Turn:
     guarded: tuple[str, ...]
 
     def memory(self, caller: Caller, project: str | None = None) -> Memory:
-        return Memory(self.vault, self.home, caller, project)
+        """A session that the ledger knows and the vault has lost, to damage or a clock, may have read anything."""
+        memory = Memory(self.vault, self.home, caller, project)
+        if memory.is_new and (earlier := self._last_seen(caller)):
+            memory.update(project=earlier.project)
+            memory.meet_outsider("a part of this session that remit has forgotten")
+        return memory
+
+    def _last_seen(self, caller: Caller) -> Receipt | None:
+        recent = self.ledger.newest_first("session", caller.session, after=self.ledger.span().last - _RECENT_RECEIPTS)
+        return next((each for each in recent if each.agent == caller.agent and each.project and each.digest), None)
 
 
 def scene_of(

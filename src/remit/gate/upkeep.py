@@ -9,13 +9,14 @@ from msgspec import Struct
 
 from remit.authority.records import Grant
 from remit.authority.store import Authority, AuthorityStore
-from remit.core import times
+from remit.core import limits, times
 from remit.core.data import shipped_text
-from remit.core.errors import RemitError
-from remit.core.files import read_secret, write_atomically
+from remit.core.errors import REPAIR, DamagedError, RemitError, explained
+from remit.core.files import read_secret, require_room, write_atomically
 from remit.core.home import Home
 from remit.core.signing import Signer
 from remit.gate.membership import has_joined, team_of
+from remit.gate.raw import RawContent
 from remit.gate.vault import Vault
 from remit.ledger.chain import LedgerError
 from remit.ledger.receipts import Receipt
@@ -87,21 +88,34 @@ def run_check(name: str, check: Callable[[], str]) -> Check:
     except RemitError as error:
         return Check(name, False, str(error))
     except OSError as error:
-        return Check(name, False, f"{error.filename}: {error.strerror}.")
+        return Check(name, False, str(explained(error)))
+
+
+def require_writable(home: Home) -> None:
+    for folder in (home.root, home.authority, home.ledger, home.sessions):
+        if folder.is_dir():
+            require_room(folder)
 
 
 def check_state(home: Home) -> list[Check]:
+    def disk() -> str:
+        require_writable(home)
+        return f"{shutil.disk_usage(home.root).free // limits.MIB:,} MiB free in {home.root}"
+
     def keys() -> str:
-        read_secret(home.session_key)
+        read_secret(home.session_key, REPAIR)
         return f"public key {Signer.load(home.signing_key).public_key}"
 
     def ledger() -> str:
         with open_ledger(home) as opened:
             whole = opened.verify()
+            opened.check_pages()
         return f"whole, with {whole.receipts - whole.pruned:,} in it"
 
     def grants() -> str:
         authority = read_authority(home)
+        if lost := _lost_records(home):
+            raise RemitError(f"These have gone from {home.authority}: {lost}", REPAIR)
         if active := [grant.id for grant in authority.agents_grants if not grant.has_expired(times.now())]:
             return ", ".join(active)
         raise RemitError("No Grant is in force, so every call is denied", "Run `remit grant issue`.")
@@ -116,11 +130,17 @@ def check_state(home: Home) -> list[Check]:
             store.check()
         return "readable"
 
+    def raw() -> str:
+        with contextlib.closing(RawContent(home)) as store:
+            store.check()
+        return "readable"
+
     def fleet() -> str:
         team = team_of(home)
         return f"bundle {team.serial}, as the fleet signed it" if team.digest else "joined, with no policy yet"
 
-    checks = (keys, ledger, grants, policies, sessions, *([fleet] if has_joined(home) else []))
+    checks = [disk, keys, ledger, grants, policies, sessions]
+    checks += [raw] * home.raw_key.exists() + [fleet] * has_joined(home)
     return [run_check(check.__name__, check) for check in checks]
 
 
@@ -130,7 +150,7 @@ def repair_state(home: Home) -> list[str]:
     for key in (home.signing_key, home.session_key):
         try:
             read_secret(key)
-        except (RemitError, OSError):
+        except (RemitError, FileNotFoundError):
             done.append(f"Made a new key in {key}.")
             _set_aside(home, key)
     had_policies = any(home.policies.glob("*.cedar"))
@@ -140,6 +160,7 @@ def repair_state(home: Home) -> list[str]:
     try:
         with open_ledger(home) as ledger:
             ledger.verify()
+            ledger.check_pages()
     except LedgerError as error:
         kept = _set_aside(home, home.ledger, home.checkpoint)
         home.create()
@@ -149,15 +170,27 @@ def repair_state(home: Home) -> list[str]:
         kept = _set_aside(home, home.authority)
         home.create()
         done.append(f"{damaged[0].name} was not validly signed. Set aside every Grant and exception, in {kept}.")
+    elif lost := _lost_records(home):
+        done.append(f"These have gone from {home.authority}, so make again any that you still want: {lost}.")
     try:
         with contextlib.closing(Vault.of_sessions(home)) as vault:
             vault.check()
-    except RemitError:
+    except DamagedError:
         done.append(f"Set aside the unreadable session store, in {_set_aside(home, home.sessions)}.")
         home.create()
     for action in done:
         record_notice(home, "repair", "state", action)
     return done
+
+
+def _lost_records(home: Home) -> str:
+    """Name each record that has a receipt and no file. A repair has already named those from before it."""
+    with contextlib.suppress(LedgerError), open_ledger(home) as ledger:
+        repaired = next((each.id for each in ledger.newest_first("event", "repair") if each.kind == "notice"), 0)
+        made = [each for each in ledger.newest_first("kind", "authority", after=repaired) if each.kind == "authority"]
+        gone = (each for each in made if each.subject and not (home.authority / f"{each.subject}.json").exists())
+        return "; ".join(f"{each.subject} ({each.reason})" for each in gone)
+    return ""
 
 
 def _set_aside(home: Home, *paths: Path) -> Path:

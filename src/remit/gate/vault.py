@@ -21,7 +21,7 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from remit.core import database, limits
-from remit.core.errors import REPAIR, RemitError
+from remit.core.errors import REPAIR, DamagedError
 from remit.core.files import read_secret
 from remit.core.home import Home
 
@@ -42,9 +42,10 @@ CREATE TABLE IF NOT EXISTS notes (owner BLOB, note BLOB, PRIMARY KEY (owner, not
 
 
 class Vault:
-    def __init__(self, path: Path, key: Path, title: str) -> None:
-        self._path, self._key_path, self._title = path, key, title
+    def __init__(self, path: Path, key: Path, title: str, repair: str = REPAIR) -> None:
+        self._path, self._key_path, self._title, self._repair = path, key, title, repair
         self._connection: sqlite3.Connection | None = None
+        self._identity: object = None
         self._recent: OrderedDict[Name, tuple[Any, float]] = OrderedDict()
         self._version = self._swept_at = 0.0
 
@@ -73,6 +74,8 @@ class Vault:
     @contextmanager
     def _begun(self, how: str, *, keep: bool) -> Iterator[None]:
         try:
+            if self._connection and database.identity(self._path) != self._identity:
+                self.close()
             self._run(how)
             if (version := self._run("PRAGMA data_version")[0][0]) != self._version:
                 self._version = version
@@ -128,6 +131,8 @@ class Vault:
 
     def check(self) -> None:
         """Raise `RemitError` unless every row can be read."""
+        if self._run("PRAGMA integrity_check(1)") != [("ok",)]:
+            raise DamagedError(f"{self._title} is damaged: some of its pages are malformed", self._repair)
         for (key,) in self._run("SELECT key FROM rows"):
             for (sealed,) in self._run("SELECT sealed FROM rows WHERE key = ?", key):
                 self._unseal(key, sealed, msgspec.Raw)
@@ -146,11 +151,17 @@ class Vault:
 
     @cached_property
     def _cipher(self) -> AESGCM:
-        return AESGCM(read_secret(self._key_path))
+        return AESGCM(self._secret())
 
     @cached_property
     def _naming_key(self) -> bytes:
-        return hmac.digest(read_secret(self._key_path), b"session names", "sha256")
+        return hmac.digest(self._secret(), b"session names", "sha256")
+
+    def _secret(self) -> bytes:
+        try:
+            return read_secret(self._key_path, self._repair)
+        except OSError as error:
+            raise database.failure(self._title, self._path, error, self._repair) from None
 
     def _key(self, name: Name) -> bytes:
         text = "".join([f"{len(part)}:{part}" for part in name])
@@ -159,14 +170,15 @@ class Vault:
     def _unseal(self, key: bytes, sealed: bytes, shape: type[T]) -> T:
         try:
             return msgspec.json.decode(self._cipher.decrypt(sealed[:12], sealed[12:], key), type=shape)
-        except (InvalidTag, ValueError):
-            raise RemitError(f"{self._title} cannot be used: it is damaged", REPAIR) from None
+        except (InvalidTag, ValueError, TypeError):
+            raise DamagedError(f"{self._title} is damaged: a row cannot be decrypted", self._repair) from None
 
     def _run(self, query: str, *values: object) -> list[Any]:
         try:
             if self._connection is None:
                 self._connection = database.connect(self._path, _SCHEMA, version=1)
                 self._connection.execute("PRAGMA secure_delete = ON")
+                self._identity = database.identity(self._path)
             return self._connection.execute(query, values).fetchall()
-        except (sqlite3.Error, OSError) as error:
-            raise RemitError(f"{self._title} cannot be used: {error}", REPAIR) from None
+        except database.FAILURES as error:
+            raise database.failure(self._title, self._path, error, self._repair) from None

@@ -16,8 +16,7 @@ import msgspec
 from msgspec.structs import replace
 
 from remit.core import database, times
-from remit.core.errors import REPAIR, RemitError
-from remit.core.files import stamp
+from remit.core.errors import REPAIR, DamagedError, RemitError
 from remit.core.redaction import recordable
 from remit.core.signing import Signer
 from remit.ledger import chain
@@ -26,7 +25,9 @@ from remit.ledger.receipts import Receipt, redacted
 
 # Line 0 is the header. Once the ledger has been pruned, the anchor is in place of the last receipt that went.
 _SCHEMA = "CREATE TABLE IF NOT EXISTS lines (id INTEGER PRIMARY KEY, line BLOB NOT NULL)"
-_SELECT = "SELECT id, CAST(line AS BLOB) FROM lines"
+# A damaged page can hold a value of any type.
+_LINE = "CAST(ifnull(line, '') AS BLOB)"
+_SELECT = f"SELECT id, {_LINE} FROM lines"  # noqa: S608
 # The checkpoint is rewritten in place, which is atomic while it fits in one sector.
 _CHECKPOINT_BYTES = 512
 _PAGE = 100
@@ -65,7 +66,7 @@ class Ledger:
         self._checkpoint_path = checkpoint
         self._signer = signer
         self._connection: sqlite3.Connection | None = None
-        self._inode = 0
+        self._identity: object = None
         self._trusted: tuple[Head, bytes] | None = None
 
     def close(self) -> None:
@@ -104,6 +105,11 @@ class Ledger:
         whole = chain.verify(next(lines, b""), lines, self._signer.public_key)
         chain.compare(whole, sealed)
         return whole
+
+    def check_pages(self) -> None:
+        """Every receipt can be whole in a file that is too damaged to take another."""
+        with self._reading() as connection:
+            database.check(connection)
 
     def verify_one(self, number: int) -> int:
         """Follow the chain from one receipt to the signature that ends its commit, and return that receipt's id."""
@@ -188,7 +194,7 @@ class Ledger:
     def several(self, numbers: Iterable[int]) -> Iterator[Receipt]:
         """Yield those of these receipts that are there, in the order given."""
         wanted = iter(numbers)
-        query = "SELECT CAST(line AS BLOB) FROM json_each(?) CROSS JOIN lines ON lines.id = value ORDER BY key"
+        query = f"SELECT {_LINE} FROM json_each(?) CROSS JOIN lines ON lines.id = value ORDER BY key"  # noqa: S608
         while page := list(itertools.islice(wanted, 10 * _PAGE)):
             with self._reading() as connection:
                 rows = connection.execute(query, (msgspec.json.encode(page).decode(),)).fetchall()
@@ -222,18 +228,15 @@ class Ledger:
     def _reading(self) -> Iterator[sqlite3.Connection]:
         try:
             # A file that was deleted or swapped would swallow receipts, so the one at the path is always used.
-            if self._connection is None or (stamp(self._path) or (0,))[0] != self._inode:
+            if self._connection is None or database.identity(self._path) != self._identity:
                 self.close()
                 self._connection = database.connect(self._path, _SCHEMA, version=1)
-                self._inode = self._path.stat().st_ino
+                self._identity = database.identity(self._path)
             yield self._connection
-        except (sqlite3.OperationalError, OSError) as error:
+        except database.FAILURES as error:
+            found = database.failure("The ledger", self._path, error)
             self.close()
-            remedy = f"Check that {self._path.parent} is writable and has space. {REPAIR}"
-            raise RemitError(f"The ledger cannot be used: {error}", remedy) from None
-        except sqlite3.DatabaseError as error:
-            self.close()
-            raise LedgerError(f"The ledger is damaged: {error}", REPAIR) from None
+            raise LedgerError(found.problem, REPAIR) if isinstance(found, DamagedError) else found from None
 
     @contextmanager
     def _locked(self) -> Iterator[tuple[sqlite3.Connection, int]]:

@@ -87,6 +87,7 @@ def save(home: Home, path: Path) -> Manifest:
 
 def write(home: Home, file: IO[bytes]) -> Manifest:
     with upkeep.open_ledger(home) as ledger, _scratch(home) as copy:
+        upkeep.require_writable(home)
         # The ledger is copied last, so that each record in the backup has its receipt there too.
         with contextlib.closing(Gate(home)) as gate, gate.vault.transaction():
             for name in _COPIED:
