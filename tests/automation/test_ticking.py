@@ -50,7 +50,7 @@ def test_a_schedule_goes_on_once_a_clock_that_was_ahead_is_put_right(instance):
     assert len(watched.tick(10 * 8760 * HOUR + 600)) == 1
     with contextlib.closing(Chores(instance, "worker")) as chores:
         assert chores.look(is_running_jobs=False)[0] == watched.first
-    assert len(watched.tick(HOUR)) == 2
+    assert [len(watched.tick(each)) for each in (0, HOUR)] == [1, 2]
     instance.ticker.rewind(watched.first + HOUR - 10)
     assert len(watched.tick(HOUR)) == 2, "a tick that has fired does not fire again"
 
