@@ -161,7 +161,7 @@ def main():
         figures = f"{ours:.1f} ms, cc-safety-net {theirs:.1f} ms, {theirs / ours:.1f} times faster (target 8)"
         results = [report("Launch to reply", figures, theirs / ours >= 8)]
 
-        bare = run_quietly(plain, sys.executable, "-I", "-S", "-c", "")
+        bare = run_quietly(plain, sys.executable, "-I", "-S", "-c", "import posix; posix._exit(0)")
         for name, action, target in (
             ("That hook", lambda: plain.launch(plain.hook), None),
             ("remit --help", run_quietly(plain, REMIT, "--help"), 150),

@@ -75,6 +75,31 @@ def test_a_short_flag_means_one_thing(commands):
 def test_a_wrong_flag_is_wrong_usage(capsys):
     assert [run(each) for each in (["status", "--nonsense"], ["nonsense"], ["audit", "show"])] == [2, 2, 2]
     assert capsys.readouterr().out == ""
+    assert [run(each) for each in (["run", "a", "hi"], ["audit", "--version"], ["stats"])] == [2, 2, 2]
+    assert re.fullmatch(r"(remit: .* See `remit( \w+)? --help`\.\n){3}", capsys.readouterr().err)
+
+
+def test_a_command_to_explain_needs_no_quotes(user):
+    assert user.json("explain", "git", "push", "-f")["rule"] == "remote-history"
+
+
+def test_what_a_new_builder_is_told(user):
+    assert user.json("audit", "list") == []
+    user.remit("init")
+    assert 'Action::"tool_call::greet"' in user.remit("tools", "init", "greet").stdout
+    user.remit("trust", "--yes")
+    assert 'Action::"tool_call::greet"' in user.remit("tools", "run", "greet", "--arg", "target=a", status=1).stderr
+    user.remit("policy", "check")
+    (user.project / "policies/mine.cedar").write_text('forbid (principal, action == Action::"file.wrte", resource);')
+    assert "mine.cedar:1" in user.remit("policy", "check", status=1).stdout
+
+
+def test_status_tells_of_mcp_servers(user):
+    (user.project / ".mcp.json").write_text(
+        json.dumps({"mcpServers": {"a": {"command": "cat"}, "b": {"command": "cat"}}})
+    )
+    user.remit("mcp", "wrap", "--server", "a", "--config", ".mcp.json", "--yes")
+    assert user.json("status")["mcp_servers"] == {"a": True, "b": False}
 
 
 def test_a_help_page_has_the_whole_description(capsys):

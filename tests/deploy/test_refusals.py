@@ -58,7 +58,7 @@ def test_a_model_on_this_machine_is_refused(shop):
         plan(shop, "cloudrun")
     shop.hosted(model='provider = "ollama"\nmodel = "qwen3"\nbase_url = "http://host.docker.internal:11434/v1"')
     assert any("--add-host=host.docker.internal:host-gateway" in step.argv for step in plan(shop, "local").steps)
-    with pytest.raises(RemitError, match="cloudrun cannot reach"):
+    with pytest.raises(RemitError, match="the container cannot reach"):
         plan(shop, "cloudrun")
 
 

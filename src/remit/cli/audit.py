@@ -1,6 +1,7 @@
 """`remit audit`."""
 
 import itertools
+import os
 import re
 import sys
 from pathlib import Path
@@ -55,6 +56,8 @@ def list_receipts(
         Include the receipts that only say that an allowed call gave a result.
     """
     earliest = times.now() - times.parse_duration(since) if since else None
+    if not (Home.locate().is_set_up or "REMIT_SANDBOX" in os.environ):
+        return terminal.print_json([]) if json else say("There are no receipts yet. Start with `remit protect`.")
     with upkeep.open_ledger(Home.locate()) as ledger:
         recent = itertools.takewhile(
             lambda each: not (earliest and each.time and each.time < earliest), ledger.newest_first()
@@ -71,8 +74,11 @@ def list_receipts(
         terminal.print_json(receipts)
     elif receipts:
         show_table(receipts)
+        if not (everything or verdict or session) and receipts[-1].id - receipts[0].id >= len(receipts):
+            say(("Ordinary results are left out, and --all shows them.", "dim"))
     else:
         say("No receipts match.")
+    return None
 
 
 @app.command

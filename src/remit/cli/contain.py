@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -50,7 +51,7 @@ def contain(*command: Command, options: Options | None = None) -> int:
                 variables | containment.own_variables(host, os.environ),
                 containment.model_hosts(host, os.environ),
             )
-            if not host.is_configured(host.settings_path(os.environ)):
+            if shutil.which(command[0]) and not host.is_configured(host.settings_path(os.environ)):
                 warning = f"{host.title} is contained, but its calls are not checked. Run `remit protect {host.name}`."
                 terminal.tell(f"remit: {warning}")
         extras = replace(

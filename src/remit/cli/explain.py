@@ -14,6 +14,7 @@ from remit.cli.terminal import Json, say
 from remit.core import limits
 from remit.core.calls import freeze
 from remit.core.decisions import Verdict
+from remit.core.errors import UsageError
 from remit.core.home import Home
 from remit.core.redaction import redact
 from remit.gate import upkeep
@@ -39,15 +40,17 @@ def rehearse_command(home: Home, command: str) -> Answer:
     return rehearse(home, local_proposal("Bash", {"command": command}))
 
 
-def explain(command: Annotated[str, Parameter(allow_leading_hyphen=True)], /, *, json: Json = False) -> None:
+def explain(*words: Annotated[str, Parameter(name="COMMAND", allow_leading_hyphen=True)], json: Json = False) -> None:
     """Show how a shell command would be judged in this folder, and why. Nothing is run or recorded.
 
     Parameters
     ----------
-    command
+    words
         The command, in quotes, or - to read it from standard input.
     """
-    home = Home.locate()
+    if not words:
+        raise UsageError("Say what to explain", "For example: remit explain 'make clean'")
+    home, command = Home.locate(), shlex.join(words) if words[1:] else words[0]
     command = sys.stdin.read(limits.COMMAND_CHARS + 1) if command == "-" else command
     answer = rehearse_command(home, command)
     decision, receipt, way = answer.decision, answer.receipt, _way_to_allow(answer, command)

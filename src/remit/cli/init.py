@@ -163,6 +163,7 @@ def _start(folder: Path, files: dict[str, str], *, json: bool, force: bool = Fal
     for verb, style, names in (("wrote", "green", written.made), ("kept", "dim", written.kept)):
         for name in names:
             say((f"{verb:<7}", style), name)
+    say((f"{'edited':<7}", "green"), ", ".join([".gitignore", *["AGENTS.md"] * bool(project.definitions)]))
     steps = [f"cd {shlex.quote(str(folder))}"] * (root != Path.cwd().resolve())
     steps += [f"remit trust    # to read and sign what was here already: {', '.join(unread[:3])}"] * bool(unread)
     steps += [f"# Put your model's API key in {projects.VARIABLES}"] * (not project.settings.models) + [first] * bool(

@@ -26,20 +26,20 @@ def _dispatch(arguments: list[str]) -> int | None:
     match arguments:
         case [] | ["--help" | "-h" | "help"]:
             return print(overview(is_styled=sys.stdout.isatty() and not os.environ.get("NO_COLOR")))
-        case ["--version"]:
+        case ["--version" | "version"]:
             return print(remit.__version__)
         case ["help", *names]:
             arguments = [*names, "--help"]
     from cyclopts import CycloptsError
 
     from remit.cli import terminal
-    from remit.cli.commands import build_app
+    from remit.cli.commands import build_app, usage_error
 
     try:
         with terminal.keeping_stdout("--json" in arguments[: [*arguments, "--"].index("--")]):
-            status: int | None = build_app(arguments)(arguments, exit_on_error=False)
-    except CycloptsError:
-        return 2
+            status: int | None = build_app(arguments)(arguments, exit_on_error=False, print_error=False)
+    except CycloptsError as error:
+        raise usage_error(error) from None
     return status
 
 

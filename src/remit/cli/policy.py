@@ -21,6 +21,7 @@ from remit.effects.repository import find_project
 from remit.gate.policies import repository_policies
 from remit.gate.rehearsal import ask_policies
 from remit.policy.check import check_folder, schema_text
+from remit.tools.project import root_of
 
 app = App(name="policy", help="Cedar policies can only tighten what a Grant allows.")
 app.command(
@@ -89,8 +90,15 @@ def check(policies: Path | None = None, *, json: Json = False) -> int:
     """
     home = Home.locate()
     usual = (home.policies, repository_policies(find_project(os.getcwd())))
-    folders = [policies] if policies else [folder for folder in usual if folder.is_dir()] or [Path("policies")]
-    results = [(folder, *check_folder(folder)) for folder in folders]
+    agents = root_of(".") / "policies"
+    own = (
+        []
+        if policies
+        else sorted({path.parent for depth in ("*", "*/*") for path in agents.glob(f"{depth}.[cC][eE][dD][aA][rR]")})
+    )
+    folders = [policies] if policies else [*filter(Path.is_dir, usual), *own] or [Path("policies")]
+    # An agent project's folders are read together, so no one of them has to permit anything.
+    results = [(each, *check_folder(each, stands_alone=own == [each] or each not in own)) for each in folders]
     if json:
         terminal.print_json(
             [{"folder": str(each), "policies": count, "problems": found} for each, count, found in results]

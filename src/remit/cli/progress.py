@@ -14,7 +14,11 @@ from remit.core.text import counted, visible
 from remit.gate.admin import Admin
 from remit.gate.changes import Approve, Refuse
 from remit.gate.gate import Gate
+from remit.gate.wording import permit_hint
+from remit.policy.cedar import DEFAULT_DENY
 
+# Policies know these by other actions.
+_NOT_TOOLS = ("respond", "delegate")
 _STYLES = {"ran": "green", "failed": "red", "refused": "yellow", "uncertain": "magenta"}
 
 
@@ -87,6 +91,10 @@ class Progress:
             self._show(call, with_reason=True)
         if any(call.reason.startswith("Nobody approved it.") for call in result.calls):
             self.tell(("To be asked, run it in a terminal, or pass --wait SECONDS and use the inbox.", "dim"))
+        for tool in dict.fromkeys(
+            call.tool for call in result.calls if call.rule == DEFAULT_DENY and call.tool not in _NOT_TOOLS
+        ):
+            self.tell((permit_hint(tool), "dim"))
         saved = "This is the saved result, and nothing ran again. " * is_saved
         self.tell((f"{saved}Receipts: remit audit inspect {result.invocation_id}", "dim"))
 

@@ -5,11 +5,13 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter, validators
 
-from remit.authority.terms import Profile
+from remit.authority.records import Grant
+from remit.authority.terms import Profile, parse_terms
 from remit.cli import records, terminal
 from remit.cli.mcp_contracts import offer_for_hosts
 from remit.cli.terminal import Flag, Json, Yes, say
 from remit.core import limits
+from remit.core.decisions import Mode
 from remit.core.errors import RemitError, UsageError
 from remit.core.home import Home
 from remit.gate import upkeep
@@ -19,6 +21,8 @@ from remit.hosts.protection import Protection
 from remit.hosts.registry import HOSTS, host_named
 from remit.lifecycle import protecting
 from remit.lifecycle.protecting import Plan
+
+_WHAT_HOOKS_DO = "With these hooks, ordinary work passes and risky calls wait for you. `remit unprotect` undoes it."
 
 
 def protect(
@@ -64,7 +68,7 @@ def protect(
     for each in protections:
         each.answering = protecting.answering(each.answering, approvals, wait)
     changes = protecting.plan(protections, Protection.with_hooks)
-    if not _agreed(changes, yes=yes, quiet=json):
+    if not _agreed(changes, _WHAT_HOOKS_DO, yes=yes, quiet=json):
         return 1
 
     upkeep.set_up(home)
@@ -76,6 +80,8 @@ def protect(
     if json:
         terminal.print_json(reports)
     else:
+        if (lenient := parse_terms(records.find(grant, Grant, "a Grant").terms).mode) is not Mode.BLOCK:
+            say((f"It is in {lenient} mode, so only tampering is stopped. To enforce it: --mode block", "yellow"))
         say(f"The Grant is {grant}. Start a new session, and see what it does with `remit audit list`.")
         if inbox := [
             each.host.title for each in protections if each.answering.approvals == "inbox" or not each.host.can_ask
@@ -95,7 +101,7 @@ def unprotect(host: str | None = None, /, *, yes: Yes = False, json: Json = Fals
     home = Home.locate()
     changes = protecting.plan(_protections(host), Protection.without_hooks)
     changes = [each for each in changes if host or each.changed or each.protection.installed_in]
-    if not _agreed(changes, yes=yes, quiet=json):
+    if not _agreed(changes, "Calls will no longer be checked.", yes=yes, quiet=json):
         return 1
 
     protecting.uninstall(home, changes, "command-line")
@@ -118,10 +124,12 @@ def _protections(host: str | None) -> list[Protection]:
     return [Protection(Home.locate(), each, os.environ) for each in ([host_named(host)] if host else HOSTS.values())]
 
 
-def _agreed(changes: list[Plan], *, yes: bool, quiet: bool) -> bool:
+def _agreed(changes: list[Plan], outcome: str, *, yes: bool, quiet: bool) -> bool:
     changed = [file for change in changes for file in change.changed]
     for change in () if quiet and yes else changes:
         terminal.show_diff(change.diff)
+    if changed and not yes:
+        say(outcome)
     return not changed or terminal.agrees("Make this change?", yes=yes)
 
 

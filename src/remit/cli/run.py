@@ -104,7 +104,7 @@ def run(
     agent: str,
     /,
     *,
-    task: Annotated[str, Parameter(name=["--input", "-i"], allow_leading_hyphen=True)] = "{}",
+    task: Annotated[str | None, Parameter(name=["--input", "-i"], allow_leading_hyphen=True)] = None,
     invocation_id: str | None = None,
     label: Sensitivity = Sensitivity.PUBLIC,
     model: str | None = None,
@@ -155,6 +155,8 @@ def run(
     project.export_secrets()
     for warning in project.warnings:
         progress.tell(f"remit: {warning}")
+    if task is None and sys.stderr.isatty():
+        progress.tell("remit: There is no --input, so the task is {}.")
     turns, seconds = budget.max_iterations or budget.max_turns, budget.seconds
     given: dict[str, Any] = {
         "max_iterations": turns,
@@ -165,7 +167,7 @@ def run(
     options |= {"target": target and str(target), "plugin_dir": plugin_dir and os.path.realpath(plugin_dir)}
     request = Request(
         names,
-        sys.stdin.buffer.read(4 * limits.RUN_INPUT_CHARS + 4).decode("utf-8-sig", "replace") if task == "-" else task,
+        _input(task),
         team.pattern,
         team.rounds,
         label,
@@ -192,6 +194,12 @@ def run(
         show_answer(result.answer, was_streamed=progress.has_streamed(result.answer))
         progress.sum_up(result, is_saved=is_saved)
     return result.status
+
+
+def _input(task: str | None) -> str:
+    if task == "-":
+        return sys.stdin.buffer.read(4 * limits.RUN_INPUT_CHARS + 4).decode("utf-8-sig", "replace")
+    return "{}" if task is None else task
 
 
 async def _until_stopped(runtime: Runtime, request: Request) -> tuple[RunResult, bool]:

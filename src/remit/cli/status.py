@@ -1,5 +1,6 @@
 """`remit status`."""
 
+import contextlib
 import os
 from datetime import datetime
 from pathlib import Path
@@ -18,6 +19,7 @@ from remit.core.text import counted
 from remit.effects.repository import find_project
 from remit.gate import projects, upkeep
 from remit.gate.holds import State
+from remit.hosts import mcp_configs, mcp_entries
 from remit.hosts.protection import HostStatus, Protection
 from remit.hosts.registry import HOSTS
 from remit.service import client
@@ -44,6 +46,8 @@ class _Status(Struct):
     uncertain: int = 0
     untrusted: list[str] = []
     fleet: fleet_status.FleetStatus | None = None
+    # Whether each is wrapped in every config that names it.
+    mcp_servers: dict[str, bool] = {}
     problems: list[str] = []
 
 
@@ -54,6 +58,7 @@ def status(*, json: Json = False) -> None:
     report = _Status(remit.__version__, str(home.root), project, hosts, client.running_pid(home))
     if (fleet := fleet_status.read(home)).joined:
         report.fleet, report.problems = fleet, list(fleet.problems)
+    report.mcp_servers = _mcp_servers(project)
     if home.is_set_up:
         try:
             _read_state(home, report)
@@ -63,6 +68,16 @@ def status(*, json: Json = False) -> None:
         terminal.print_json(report)
     else:
         _show(report)
+
+
+def _mcp_servers(project: str) -> dict[str, bool]:
+    servers: dict[str, bool] = {}
+    for location in mcp_configs.locations(os.environ, project, None):
+        # `remit mcp list` says why a config cannot be read.
+        with contextlib.suppress(RemitError, OSError):
+            for entry in mcp_configs.ConfigFile(location).entries():
+                servers[entry.name] = servers.get(entry.name, True) and bool(mcp_entries.proxied(entry.fields))
+    return servers
 
 
 def _read_state(home: Home, report: _Status) -> None:
@@ -96,6 +111,7 @@ def _show(report: _Status) -> None:
         shown = times.local(value)[5:-3] if isinstance(value, datetime) else "yes"
         return (shown, "green") if value else (otherwise, "dim")
 
+    present = [host for host in report.hosts if host.found or host.configured or host.last_called]
     terminal.table(
         (
             [
@@ -106,10 +122,12 @@ def _show(report: _Status) -> None:
                 fact(host.last_called, "never"),
                 fact(host.shown_to_block, "never"),
             ]
-            for host in report.hosts
+            for host in present or report.hosts
         ),
         ["HOST", "FOUND", "CONFIGURED", "TRUSTED", "LAST CALLED", "SHOWN TO BLOCK"],
     )
+    if present and (absent := [host.name for host in report.hosts if host not in present]):
+        say((f"Not found: {', '.join(absent)}", "dim"))
     say()
     rows: list[list[Piece]] = []
     grants = {grant.id: grant for grant in report.grants}
@@ -125,6 +143,10 @@ def _show(report: _Status) -> None:
         where = "asked in its own prompt" if host.approvals == "host" else "answered in the inbox"
         waits = f", and wait {host.wait} seconds" if host.wait else ""
         rows.append([host.name, f"Holds are {where}{waits}. It lets past: {'; '.join(host.lets_past)}."])
+    if report.mcp_servers:
+        wrapped = [name for name, is_wrapped in report.mcp_servers.items() if is_wrapped]
+        count = f"{len(wrapped)} of {counted(len(report.mcp_servers), 'server')} behind the proxy"
+        rows.append(["MCP", f"{count}{': ' * bool(wrapped)}{', '.join(wrapped)}; see `remit mcp list`"])
     if report.pending or report.uncertain:
         waiting = f"{report.pending} pending, {report.uncertain} uncertain; see `remit approvals list`"
         rows.append(["Inbox", (waiting, "bold yellow")])
@@ -137,5 +159,5 @@ def _show(report: _Status) -> None:
     terminal.table([*rows, ["Ledger", counted(report.receipts, "receipt")], ["State", report.home]])
     for problem in (*(problem for host in report.hosts for problem in host.problems), *report.problems):
         say(("Problem: ", "bold red"), problem)
-    if not any(host.configured for host in report.hosts):
+    if not any(host.configured for host in report.hosts) and not any(report.mcp_servers.values()):
         say("Nothing is protected yet. Run `remit protect`.")

@@ -46,6 +46,8 @@ def list_tasks(*, limit: terminal.Limit = 20, json: Json = False) -> None:
             for task in found
         )
         terminal.table(rows, ["ID", "COMPLETION", "CALLS", "WHAT"])
+        if any(not task.account.requirements for task in found):
+            say(("Completion is unknown unless an Intent says what a task requires.", "dim"))
     else:
         say("There are no tasks yet.")
 

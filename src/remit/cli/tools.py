@@ -24,7 +24,8 @@ from remit.gate import projects
 from remit.gate.gate import Gate
 from remit.gate.holds import State
 from remit.gate.requests import Answer, Caller
-from remit.gate.wording import notice_text
+from remit.gate.wording import notice_text, permit_hint
+from remit.policy.cedar import DEFAULT_DENY
 from remit.tools import preparing
 from remit.tools.manifest import NAME, NAME_RULE
 from remit.tools.project import Loaded, Project, Tool, root_of
@@ -59,6 +60,8 @@ def init(name: _Name, /, *, json: Json = False) -> None:
     else:
         say(f"Created {os.path.relpath(path)}")
         say(f"Edit it, try it with `remit tools test {name} --arg target=example`, then sign it with `remit trust`.")
+        if (path.parents[1] / "policies").is_dir():
+            say(permit_hint(name))
 
 
 @app.command(name="list")
@@ -187,7 +190,7 @@ def run(
         facts = {"status": result.status, "tool": name, "rule": receipt.rule, "reason": result.text}
         terminal.print_ascii_json(facts | {"receipt": receipt.id, "hold": receipt.hold, "digest": receipt.digest})
     else:
-        tell(*result.text.split("\n"))
+        tell(*result.text.split("\n"), permit_hint(name) if receipt.rule == DEFAULT_DENY else None)
     return int(result.status != "success")
 
 

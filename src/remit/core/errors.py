@@ -7,7 +7,8 @@ class RemitError(Exception):
     """Something went wrong, and `remedy` says what to do about it."""
 
     def __init__(self, problem: str, remedy: str = "") -> None:
-        super().__init__(f"{problem}. {remedy}" if remedy else f"{problem}.")
+        sentence = problem if problem.endswith("?") else f"{problem}."
+        super().__init__(f"{sentence} {remedy}" if remedy else sentence)
         self.problem = problem
         self.remedy = remedy
 

@@ -78,7 +78,7 @@ class Home:
         if not self.is_set_up and "REMIT_SANDBOX" in os.environ:
             raise RemitError("A sandbox cannot reach remit's keys or records", "Run this in a terminal outside it.")
         if not self.is_set_up:
-            raise RemitError(f"remit has not been set up in {self.root}", "Run `remit protect`.")
+            raise RemitError(f"{self.root} has not been set up", "Run `remit protect`, or `remit init` for a project.")
 
     @contextlib.contextmanager
     def locked(self, name: str) -> Iterator[None]:

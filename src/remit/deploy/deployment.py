@@ -68,7 +68,7 @@ class Deployment:
                 near = f"http://{DOCKER_HOST}:{where.port or 80}/…, with the server listening where Docker can reach it"
                 better = near if self.target == "local" else "an address that the cloud can reach"
                 raise RemitError(
-                    f"The model {model.title} is at {model.settings.base_url}, which {self.target} cannot reach",
+                    f"The model {model.title} is at {model.settings.base_url}, which the container cannot reach",
                     f"Set its `base_url` to {better}. Add `local = true` if it may see confidential data.",
                 )
 

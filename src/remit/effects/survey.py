@@ -54,6 +54,7 @@ class Survey:
         self._characters = limits.EXPANDED_CHARS
         # A backstop for work that is charged too little. It counts processor time, so a busy machine does not trip it.
         self._deadline = time.thread_time() + limits.SHELL_CPU_SECONDS
+        self._earliest = time.monotonic() + limits.SHELL_CPU_SECONDS
         self._covering: dict[tuple[Kind, str], list[str]] = {}
 
     @property
@@ -63,7 +64,8 @@ class Survey:
     def step(self, cost: int = 1) -> None:
         """Charge for work, before doing it. A step is about ten microseconds."""
         self._steps -= cost
-        if self._steps < 0 or (cost and time.thread_time() > self._deadline):
+        # Processor time is slow to read, and cannot have run out before the wall clock has.
+        if self._steps < 0 or (cost and time.monotonic() > self._earliest and time.thread_time() > self._deadline):
             raise TooComplexError
 
     def scan(self, text: str) -> str:

@@ -8,7 +8,6 @@ from datetime import timedelta
 from msgspec.structs import replace
 
 from remit.authority.records import ANY_AGENT, Source
-from remit.authority.store import Authority
 from remit.authority.terms import parse_terms
 from remit.core import fields, limits, times
 from remit.core.calls import freeze
@@ -20,7 +19,7 @@ from remit.effects.scene import Scene, is_within
 from remit.gate import attribution, evidence
 from remit.gate.deciding import Judgement, Rules, judge
 from remit.gate.holds import HOLD_SECONDS, Hold, Request, State, is_overtaken, marks_of
-from remit.gate.membership import BundleError, team_of
+from remit.gate.membership import BundleError
 from remit.gate.projects import Known, known_in
 from remit.gate.recheck import recheck
 from remit.gate.requests import CHECK_SESSION, Answer, Proposal, Unreadable
@@ -70,10 +69,9 @@ class _Proposed:
     def __init__(self, turn: Turn, proposal: Proposal) -> None:
         self._turn, self._now = turn, times.now()
         self._memory = turn.memory(proposal.caller)
-        self._authority: Authority = turn.authority.current()
+        self._authority, self._team = turn.in_force()
         session = self._memory.session
         self._standing: Standing = standing_of(self._authority, session, proposal.call.digest, proposal.delegates)
-        self._team = team_of(turn.home)
         lenders = self._team.enforcing(session.agent, *proposal.delegates)
         self._known: Known = with_lent(known_in(self._authority, session.project), *lenders)
         self._proposed, self._proposal = proposal, with_contracts(proposal, self._known)
@@ -151,7 +149,7 @@ class _Proposed:
         terms = parse_terms(standing.grant.terms)
         rules = Rules(
             terms,
-            self._turn.policies.for_project(session.project),
+            self._turn.policies_for(session.project),
             self._authority.exemptions_for(
                 session.agent, recordable(session.project), recordable(session.name), self._now
             ),

@@ -1,12 +1,13 @@
 """What one piece of the gate's work has to hand, while it holds the locks."""
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
-from remit.authority.store import AuthorityStore
+from remit.authority.store import Authority, AuthorityStore
 from remit.core.home import Home, users_home
 from remit.effects.scene import Scene
 from remit.gate.holds import Holds
+from remit.gate.membership import Team, team_of
 from remit.gate.policies import PolicySets
 from remit.gate.projects import Known
 from remit.gate.raw import RawContent
@@ -15,12 +16,15 @@ from remit.gate.sessions import Memory, Session
 from remit.gate.vault import Vault
 from remit.ledger.receipts import Receipt
 from remit.ledger.store import Commit, Ledger
+from remit.policy.cedar import Policies
 
 _RECENT_RECEIPTS = 2000
 
 
 @dataclass(frozen=True, slots=True)
 class Turn:
+    """Every call of a turn had arrived before it began, so what is in force is looked up once for them all."""
+
     home: Home
     ledger: Ledger
     commit: Commit
@@ -30,6 +34,18 @@ class Turn:
     authority: AuthorityStore
     policies: PolicySets
     guarded: tuple[str, ...]
+    _in_force: list[tuple[Authority, Team]] = field(default_factory=list)
+    _sets: dict[str, list[Policies]] = field(default_factory=dict)
+
+    def in_force(self) -> tuple[Authority, Team]:
+        if not self._in_force:
+            self._in_force.append((self.authority.current(), team_of(self.home)))
+        return self._in_force[0]
+
+    def policies_for(self, project: str) -> list[Policies]:
+        if project not in self._sets:
+            self._sets[project] = self.policies.for_project(project)
+        return self._sets[project]
 
     def memory(self, caller: Caller, project: str | None = None) -> Memory:
         """A session that the ledger knows and the vault has lost, to damage or a clock, may have read anything."""

@@ -52,6 +52,13 @@ def notice_text(answer: Answer) -> str:
     return "\n".join(lines)
 
 
+def permit_hint(tool: str) -> str:
+    """For the person who writes a project's policies, and never for its agent."""
+    return (
+        f'To allow it, add to policies/ and trust: permit (principal, action == Action::"tool_call::{tool}", resource);'
+    )
+
+
 def why(decision: Decision, effects_shown: int = 3) -> str:
     effects = [str(effect) for effect in decision.effects[:effects_shown]]
     if len(decision.effects) > effects_shown:

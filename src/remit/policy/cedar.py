@@ -16,6 +16,8 @@ from remit.core.effects import Effect, Kind
 from remit.policy.sources import Policy, retype
 from remit.policy.values import to_cedar
 
+DEFAULT_DENY = "cedar:default-deny"
+
 _RESOURCE = {"type": "Resource", "id": "default"}
 _ASK = "Do not work around it. If it is needed, ask the user to change the policy."
 _NO_ENTITIES = cedarpy.Entities.from_json_str("[]")
@@ -159,7 +161,7 @@ class Policies:
                 return [_hold(policy, question.effects) for policy in deciding or if_approved[:1]]
             deciding = if_approved
         default = f"denied by default-deny ({len(self.policies)} policies loaded, none allow this)"
-        return _refusals(deciding, errors, ()) or [Decision(Verdict.DENY, "cedar:default-deny", default, _ASK)]
+        return _refusals(deciding, errors, ()) or [Decision(Verdict.DENY, DEFAULT_DENY, default, _ASK)]
 
     def _select(self, tool: str, names: tuple[str, str] | None, other: str | None) -> tuple[_Subset, _Subset]:
         action = other or f"tool_call::{tool}"

@@ -27,8 +27,8 @@ def schema_text() -> str:
     return shipped_text("remit.policy", "remit.cedarschema")
 
 
-def check_folder(folder: Path) -> tuple[int, list[Problem]]:
-    """Return how many policies there are, and what is wrong with them."""
+def check_folder(folder: Path, *, stands_alone: bool = True) -> tuple[int, list[Problem]]:
+    """Return how many policies there are, and their problems. A folder that `stands_alone` must permit something."""
     if not folder.is_dir():
         return 0, [Problem("error", f"{folder} is not a folder, so every call would be denied.")]
     policies: list[Policy] = []
@@ -38,7 +38,7 @@ def check_folder(folder: Path) -> tuple[int, list[Problem]]:
             policies += read_policies(path)
         except (RemitError, OSError) as error:
             problems.append(Problem("error", str(error)))
-    if not problems and all(policy.is_forbid for policy in policies):
+    if stands_alone and not problems and all(policy.is_forbid for policy in policies):
         advice = "Add `permit (principal, action, resource);` to leave other calls to the Grant."
         problems.append(Problem("warning" if policies else "error", f"{folder} permits nothing. {advice}"))
     return len(policies), problems + check_policies(policies)
