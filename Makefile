@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint bench bench-up bench-fleet bench-agents bench-knowledge bench-console bench-mcp bench-sandbox bench-shell bench-skills mcp-servers symbiont-sdk axe dojo controls fuzz lock release wheels
+.PHONY: setup demo test lint bench bench-gate bench-ledger bench-policy bench-up bench-fleet bench-agents bench-knowledge bench-console bench-mcp bench-sandbox bench-shell bench-skills mcp-servers symbiont-sdk axe dojo controls fuzz lock release wheels
 
 setup: .venv/.ready
 
@@ -24,10 +24,24 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Needs npm, to install the peer.
+# Every published figure, one benchmark at a time. It goes on past a missed target, and then fails.
 bench: setup
+	$(MAKE) --keep-going --jobs 1 $(addprefix bench-,gate policy ledger sandbox agents knowledge console mcp shell up fleet) \
+		dojo controls $(if $(SKILLS),bench-skills)
+
+# Needs npm, to install the peer.
+bench-gate: setup
 	npm install --silent --prefix .cache/peers cc-safety-net@2.4.5
 	$(BIN)/python benchmarks/speed.py --peer .cache/peers/node_modules/.bin/cc-safety-net
+
+# The peer gets the same Cedar engine as remit.
+bench-policy: setup
+	$(PYTHON) -m venv .cache/peers/toolkit
+	.cache/peers/toolkit/bin/pip install --quiet agent-governance-toolkit-core==5.0.0 $$(grep -o '^cedarpy==[0-9.]*' requirements-dev.txt)
+	$(BIN)/python benchmarks/policies.py --peer .cache/peers/toolkit/bin/python
+
+bench-ledger: setup
+	$(BIN)/python benchmarks/ledger.py
 
 # The peer needs npm, socat and ripgrep.
 bench-sandbox: setup

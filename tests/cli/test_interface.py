@@ -12,6 +12,7 @@ import remit
 from remit.cli.commands import build_app
 from remit.cli.main import run
 from remit.cli.overview import COMMANDS
+from remit.tools.project import root_of
 
 # These pass on another program's output, or print a script.
 WITHOUT_JSON = {
@@ -192,3 +193,13 @@ def test_completion_in_zsh(tmp_path):
     drive = 'zmodload zsh/zpty; zpty z zsh -fi; zpty -wn z "$1"; zpty -r z > /dev/null'
     subprocess.run(["zsh", "-fc", drive, "zsh", typed], timeout=60, env={"PATH": "/usr/bin:/bin", "TERM": "xterm"})
     assert (tmp_path / "said").read_text().split() == list(LINES.values())
+
+
+def test_a_project_with_no_repository_is_found_from_its_own_folders(user):
+    folder = user.home / "bots"
+    user.remit("init", "--dir", folder)
+    assert [root_of(folder / each) for each in ("agents", "policies/run", "other")] == [
+        folder,
+        folder,
+        folder / "other",
+    ]

@@ -102,7 +102,7 @@ def join(
         fields |= {"protected": [host.name for host, proof in proofs.items() if proof.shown_to_block]}
         terminal.print_json(fields | {"uploads": _UPLOADED, "team_can": _POWERS, "sync": outcome, "problems": problems})
     else:
-        say((f"Joined {membership.environment} of {membership.tenant}", "bold green"), f" as {membership.device}.")
+        say((f"Joined {membership.environment} of {membership.tenant}", "bold green"), f" as {membership.name}.")
         for host in (host for host, proof in proofs.items() if proof.shown_to_block):
             say(f"{host.title} is protected. Its hook refused a test call, as it should.")
         if outcome:

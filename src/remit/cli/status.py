@@ -75,7 +75,7 @@ def _mcp_servers(project: str) -> dict[str, bool]:
     for location in mcp_configs.locations(os.environ, project, None):
         # `remit mcp list` says why a config cannot be read.
         with contextlib.suppress(RemitError, OSError):
-            for entry in mcp_configs.ConfigFile(location).entries():
+            for entry in mcp_configs.McpConfig(location).entries():
                 servers[entry.name] = servers.get(entry.name, True) and bool(mcp_entries.proxied(entry.fields))
     return servers
 

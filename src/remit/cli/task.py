@@ -72,7 +72,7 @@ def check(name: Id, /, *, json: Json = False) -> int:
     return int(task.account.completion is not Completion.VERIFIED)
 
 
-def receiver(*, port: terminal.Port = 8750, json: Json = False) -> None:
+def receiver(*, port: terminal.Port = 8760, json: Json = False) -> None:
     """Listen on loopback, and record the digest of each POST or PUT as evidence of a delivery.
 
     Parameters

@@ -111,6 +111,11 @@ class TeamJudge:
         return replace_fields(judgement, decision=strictest(refusals or [_PASSES]), refusals=refusals)
 
     def named(self, decision: Decision) -> Decision:
+        if decision.rule.startswith("cedar:") and decision.verdict is Verdict.DENY and not decision.firm:
+            reason = f"Your team's policy {self.policy.name} does not allow it"
+            decision = replace(
+                decision, reason=reason, remedy="Do not work around it. Only the user's team can change that."
+            )
         return replace(decision, rule=f"{TEAM_RULE}{self.policy.name}:{decision.rule}")
 
 

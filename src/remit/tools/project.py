@@ -61,7 +61,9 @@ class Loaded:
 def root_of(folder: str | Path) -> Path:
     """Return the nearest folder of the project, from this one up, that has manifests or agents, or else this one."""
     start = Path(os.path.realpath(folder))
-    top = find_project(str(start))
+    # With no repository to mark its top, a project is still known from inside one of its own folders.
+    inside = (each.parent for each in (start, start.parent) if each.name in ("agents", "tools", "policies"))
+    top = min(Path(find_project(str(start))), next((each for each in inside if _is_root(each)), start))
     above = (each for each in (start, *start.parents) if each.is_relative_to(top))
     return next(filter(_is_root, above), start)
 
