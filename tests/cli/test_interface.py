@@ -88,6 +88,10 @@ def test_what_a_new_builder_is_told(user):
     assert user.json("audit", "list") == []
     user.remit("init")
     assert 'Action::"tool_call::greet"' in user.remit("tools", "init", "greet").stdout
+    manifest = user.project / "tools/greet.clad.toml"
+    manifest.write_text(
+        manifest.read_text().replace('binary = "greet"', 'binary = "echo"').replace("greet {", "echo {")
+    )
     user.remit("trust", "--yes")
     assert 'Action::"tool_call::greet"' in user.remit("tools", "run", "greet", "--arg", "target=a", status=1).stderr
     user.remit("policy", "check")
@@ -159,7 +163,7 @@ def script_for(shell, folder):
 LINES = {
     "remit unpro": "unprotect",
     "remit audit ver": "verify",
-    "remit protect --appr": "--approvals",
+    "remit grant issue --prof": "--profile",
     "remit protect --mode au": "audit_only",
 }
 
