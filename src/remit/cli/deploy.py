@@ -1,8 +1,6 @@
 """`remit deploy`."""
 
-import contextlib
 import os
-import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -103,11 +101,9 @@ def deploy(
         return 0
     made.check()
     chosen = _PLANNERS[target](made)
-    # Standard output is for the JSON alone.
-    with contextlib.redirect_stdout(sys.stderr if json else sys.stdout):
-        if not (json and (plan or yes)):
-            _show(made, chosen)
-        address = None if plan else _go(home, made, chosen, yes=yes)
+    if not (json and (plan or yes)):
+        _show(made, chosen)
+    address = None if plan else _go(home, made, chosen, yes=yes)
     if json:
         places = {each: {"for": why, "from": chosen.secrets[each]} for each, why in made.needs.secrets.items()}
         more = {"secrets": places, "state": chosen.state, "steps": chosen.steps, "written": chosen.files}

@@ -18,7 +18,18 @@ from remit.policy.cedar import Policies, Question
 
 _SHORTENED = re.compile(r"\.\.\. [0-9a-f]{32}$")
 # These judges read the session or the arguments, which the ledger does not keep. Their answers are carried over.
-_OF_SESSION = ("provenance.", "label.", "source.", "intent.", "budget", "inline:", "drift", "team:")
+_OF_SESSION = (
+    "provenance.",
+    "label.",
+    "source.",
+    "intent.",
+    "budget",
+    "inline:",
+    "drift",
+    "team:",
+    "contract.",
+    "sandbox.",
+)
 
 
 class Rejudged(NamedTuple):
