@@ -55,3 +55,18 @@ def test_work_is_not_waited_for_past_its_time():
     over.set()
     with pytest.raises(ZeroDivisionError):
         http.within(60, lambda deadline: deadline / 0)
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"),
+    [
+        ("7", 7),
+        (" 1.5 ", 1.5),
+        ("Thu, 01 Jan 1970 00:00:00 GMT", 0),
+        ("soon", None),
+        ("", None),
+        ("1 Jan 99999 00:00 GMT", None),
+    ],
+)
+def test_a_server_asks_for_a_wait_by_number_or_by_date(text, seconds):
+    assert http.asked_wait({"retry-after": text}) == seconds

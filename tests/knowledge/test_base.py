@@ -245,6 +245,6 @@ def test_a_missing_extra_names_the_install_line(opened, root, store, monkeypatch
     made = opened()
     for name in ("lancedb", "qdrant_client"):
         monkeypatch.setitem(sys.modules, name, None)
-    with pytest.raises(RemitError, match=f"needs the extra `{'qdrant' if store == 'qdrant' else 'knowledge'}`"):
+    with pytest.raises(RemitError, match=f"the extra `{'qdrant' if store == 'qdrant' else 'knowledge'}`"):
         made.add(root, OUTSIDER)
     assert not made.exists

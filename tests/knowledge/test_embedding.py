@@ -46,7 +46,7 @@ def test_a_folder_that_holds_no_sound_model_is_explained(tmp_path):
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "fastembed", None)
-    with pytest.raises(RemitError, match="needs the extra `knowledge`"):
+    with pytest.raises(RemitError, match="the extra `knowledge`"):
         embedder(DEFAULT_MODEL)
 
 

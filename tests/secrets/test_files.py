@@ -1,6 +1,7 @@
 import base64
 import json
 import os
+import sys
 
 import keyring
 import pytest
@@ -12,7 +13,9 @@ from hypothesis import strategies as st
 from keyring.backend import KeyringBackend
 
 from remit.core.errors import RemitError
+from remit.secrets import keys, logins
 from remit.secrets.files import parse
+from remit.secrets.settings import Auth
 
 SAVED = {
     "json": '{\n"db/url": "a b#c",\n"pin": "0123"\n}\n',
@@ -126,7 +129,7 @@ def test_a_file_that_should_be_encrypted_must_be(use, take):
         ('type = "vault"\nuri = "x"', ":2: There is no key `uri`"),
         ('type = "vault"\n[auth]\nmethod = "approle"', ":2: The method approle needs `role_id`"),
         ('type = "vault"\n[tls]\nskip_verify = true', ":2: The server's certificate is always checked"),
-        ('type = "vault"\n[common]\nmax_retries = 99', "must be from 0 to 10"),
+        ('type = "vault"\n[common]\nmax_retries = 99', "is from 0 to 10"),
         ('type = "vault"', "no usable address"),
         ('type = "vault"\nurl = "http://vault.invalid"', "unencrypted"),
         ('type = "file"\npath = "relative.json"', "starts with /"),
@@ -137,3 +140,16 @@ def test_wrong_settings_are_explained(bench, take, text, problem):
     bench.state.secrets_settings.write_text(text)
     with pytest.raises(RemitError, match=problem):
         take("A")
+
+
+@pytest.mark.parametrize(
+    ("module", "extra", "use"),
+    [
+        ("keyring", "keychain", lambda: keys.from_keychain("service", "account")),
+        ("botocore", "aws", lambda: logins.login(Auth("aws", role="role"))),
+    ],
+)
+def test_a_missing_extra_is_named(monkeypatch, module, extra, use):
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(RemitError, match=f"the extra `{extra}`"):
+        use()

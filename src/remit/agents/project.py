@@ -20,6 +20,7 @@ from remit.core import limits
 from remit.core.errors import RemitError, UsageError
 from remit.core.files import read_bytes, read_text
 from remit.core.home import Home
+from remit.core.text import some_of
 from remit.gate import projects, upkeep
 from remit.knowledge.settings import MEMORY_FILE, KnowledgeSettings
 from remit.policy.inline import InlineRules
@@ -131,8 +132,7 @@ class AgentProject:
         if trust is None:
             raise RemitError(f"The project in {self.root} has not been trusted", "Read it, and run `remit trust`.")
         if changed := self.untrusted(authority):
-            listed = ", ".join(changed[:5]) + (f" and {len(changed) - 5} more" if len(changed) > 5 else "")
-            raise RemitError(f"{listed} changed since the project was trusted", _TRUST)
+            raise RemitError(f"{some_of(changed)} changed since the project was trusted", _TRUST)
         return trust.id
 
     @cached_property
@@ -224,6 +224,11 @@ class AgentProject:
         if projects.signed_form(data) != self.texts.get(name):
             raise RemitError(f"{name} changed while the project was being read", _TRUST)
         return data
+
+
+def under_real_variables(from_file: Mapping[str, str]) -> dict[str, str]:
+    """A variable that is really set stands in place of the one in `.env`."""
+    return {**from_file, **{name: each for name, each in os.environ.items() if each}}
 
 
 def knowledge_here(home: Home) -> tuple[Path, KnowledgeSettings]:

@@ -5,14 +5,14 @@ import contextlib
 import contextvars
 import os
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import TypeVar, get_args
 
 from remit.agents.models.client import Client
 from remit.agents.models.routing import Router
-from remit.agents.project import AgentProject, Definition
+from remit.agents.project import AgentProject, Definition, under_real_variables
 from remit.agents.settings import Builtin
 from remit.agents.tiers import tier_for
 from remit.authority.terms import profile_text
@@ -58,9 +58,7 @@ class Runtime:
             self.gate = Gate(home)
         self._trust = project.require_trust(self.gate.authority.current())
         self.policies, self.manifests = project.policies(surface), Project(project.root)
-        self.variables: Mapping[str, str] = project.variables | {
-            name: each for name, each in os.environ.items() if each
-        }
+        self.variables = under_real_variables(project.variables)
         self.gate_project, self.client = find_project(str(project.root)), Client()
         self._loaded = self.manifests.manifests()
         for problem in filter(None, (each.problem for each in self._loaded)):

@@ -14,8 +14,8 @@ from email.message import EmailMessage
 
 from remit.automation.sending import NotNowError
 from remit.core import limits, times
+from remit.core.addresses import is_loopback
 from remit.core.errors import CutShortError, RemitError
-from remit.mcp.headers import is_loopback
 
 IMPLICIT_TLS_PORT = 465
 

@@ -1,15 +1,14 @@
 """One request to someone else's server. Its errors say whether it may have had its effect."""
 
 import asyncio
-import email.utils
 from collections.abc import Awaitable, Callable
 from typing import Any
 
 import httpx2
 
-from remit.core import limits, times
+from remit.core import limits
 from remit.core.errors import CutShortError, RemitError
-from remit.core.http import OversizeError, read_body_async
+from remit.core.http import OversizeError, asked_wait, read_body_async
 
 # With these a server says that it did not act.
 _NOT_NOW = (408, 429, 503)
@@ -52,7 +51,7 @@ async def send(
     except httpx2.HTTPError as error:
         raise CutShortError(f"{who} gave no whole answer ({type(error).__name__})") from None
     if response.status_code in _NOT_NOW:
-        raise NotNowError(f"{who} answered {response.status_code}", _asked_wait(response.headers))
+        raise NotNowError(f"{who} answered {response.status_code}", asked_wait(response.headers))
     headers = [pair for pair in response.headers.multi_items() if pair[0] not in ("content-encoding", "content-length")]
     return httpx2.Response(response.status_code, headers=headers, content=body)
 
@@ -68,11 +67,3 @@ async def patiently(sending: Callable[[], Awaitable[None]], tries: int = 4) -> N
                 raise
         await asyncio.sleep(wait)
     return None
-
-
-def _asked_wait(headers: httpx2.Headers) -> float | None:
-    text = headers.get("retry-after", "").strip()
-    if text.isascii() and text.isdigit():
-        return float(text)
-    date = email.utils.parsedate_tz(text)
-    return max(0, email.utils.mktime_tz(date) - times.now().timestamp()) if date else None

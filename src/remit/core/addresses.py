@@ -6,6 +6,18 @@ import ipaddress
 _CARRYING = tuple(map(ipaddress.ip_network, ("64:ff9b::/96", "::/96")))
 
 
+def is_loopback(host: str | None) -> bool:
+    """Only as an address or `localhost`, since a credential may then go there unencrypted."""
+    try:
+        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
+    except ValueError:
+        return False
+
+
+def with_port(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
 def is_public(text: str) -> bool:
     address = ipaddress.ip_address(text.partition("%")[0])
     if isinstance(address, ipaddress.IPv6Address):

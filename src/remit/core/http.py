@@ -5,13 +5,15 @@ httpx2 is imported on use, since it is slow to import and most commands make no 
 
 import contextlib
 import math
+import re
 import socket
 import threading
 import time
-from collections.abc import AsyncIterable, Callable, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterable, Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
+from remit.core import times
 from remit.core.errors import RemitError
 
 if TYPE_CHECKING:
@@ -54,6 +56,18 @@ async def read_body_async(chunks: AsyncIterable[bytes], what: str, most: int) ->
         if len(body) > most:
             raise OversizeError(what, most)
     return bytes(body)
+
+
+def asked_wait(headers: Mapping[str, str]) -> float | None:
+    """Return the seconds in `Retry-After`, which is a number or a date."""
+    import email.utils
+
+    if re.fullmatch(r"[0-9]+(?:\.[0-9]+)?", text := headers.get("retry-after", "").strip()):
+        return float(text)
+    with contextlib.suppress(ValueError, OverflowError):
+        if date := email.utils.parsedate_tz(text):
+            return max(0, email.utils.mktime_tz(date) - times.now().timestamp())
+    return None
 
 
 def look_up(host: str, port: int) -> list[Address]:

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from remit.core import limits
+from remit.core.addresses import is_loopback
 from remit.core.home import Home
 from remit.hosts.mcp_configs import Entry
-from remit.mcp.headers import is_loopback
 from remit.mcp.targets import Target, read_headers
 
 # Python ignores the variables and the folder that the entry sets for the server.

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from remit.core import extras
 from remit.core.errors import RemitError
 from remit.core.home import Home
 from remit.core.labels import Label, Sensitivity
@@ -18,7 +19,7 @@ from remit.knowledge import catalogue, keywords, models, reading
 from remit.knowledge.catalogue import Build, Catalogue, Document
 from remit.knowledge.chunks import Chunk, split
 from remit.knowledge.cleaning import masked, plain
-from remit.knowledge.embedding import Embedder, embedder, is_installed
+from remit.knowledge.embedding import Embedder, embedder
 from remit.knowledge.hits import Hit, blend, check_query
 from remit.knowledge.lance import LanceStore
 from remit.knowledge.qdrant import QdrantStore, is_remote
@@ -226,8 +227,7 @@ class Knowledge:
 
     def _check_extra(self) -> None:
         module, extra = ("qdrant_client", "qdrant") if self._settings.store == "qdrant" else ("lancedb", "knowledge")
-        if not is_installed(module) or not is_installed("fastembed"):
-            raise models.missing_extra(extra)
+        extras.require(extra, module, "fastembed")
 
     def _store(self, build: Build) -> Store:
         with self._opening:

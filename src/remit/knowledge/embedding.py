@@ -1,17 +1,17 @@
 """Turns texts into vectors, on this machine."""
 
 import hashlib
-import importlib.util
 import json
 import os
 import threading
 from array import array
 from collections.abc import Sequence
+from importlib.util import find_spec
 from operator import mul
 from pathlib import Path
 from typing import Any
 
-from remit.core import limits
+from remit.core import extras, limits
 from remit.core.errors import RemitError
 from remit.core.files import read_text
 from remit.knowledge import models
@@ -80,11 +80,7 @@ def embedder(model: str) -> Embedder:
 
 def is_at_hand(model: str) -> bool:
     """Whether `embedder` needs neither an install nor a download."""
-    return bool(models.weights_in(models.folder_of(models.located(model, Path())))) and is_installed("fastembed")
-
-
-def is_installed(module: str) -> bool:
-    return importlib.util.find_spec(module) is not None
+    return bool(models.weights_in(models.folder_of(models.located(model, Path()))) and find_spec("fastembed"))
 
 
 def cosine(one: Vector, other: Vector) -> float:
@@ -92,8 +88,7 @@ def cosine(one: Vector, other: Vector) -> float:
 
 
 def _load(model: str, folder: Path) -> Embedder:
-    if not is_installed("fastembed"):
-        raise models.missing_extra()
+    extras.require("knowledge", "fastembed")
     if not os.path.isabs(model) and not folder.exists():
         models.download(model, folder)
     remedy = (

@@ -21,10 +21,6 @@ _WANTED = (
 )  # fmt: skip
 
 
-def missing_extra(extra: str = "knowledge") -> RemitError:
-    return extras.missing(extra, "Searching by meaning")
-
-
 def keep_quiet() -> None:
     """The libraries read these as they are imported."""
     os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", ORT_DISABLE_TELEMETRY="1")
@@ -53,12 +49,11 @@ def weights_in(folder: Path) -> str | None:
 
 def download(model: str, folder: Path) -> None:
     """The folder appears whole or not at all."""
+    extras.require("knowledge", "huggingface_hub")
     keep_quiet()
-    try:
-        from huggingface_hub import snapshot_download
-        from huggingface_hub.utils.tqdm import disable_progress_bars
-    except ImportError:
-        raise missing_extra() from None
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils.tqdm import disable_progress_bars
+
     print(f"remit: downloading the embedding model {model} to {folder}", file=sys.stderr, flush=True)
     disable_progress_bars()
     folder.parent.mkdir(parents=True, exist_ok=True)

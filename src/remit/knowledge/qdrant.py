@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
+from remit.core.addresses import is_loopback
 from remit.core.errors import RemitError
 from remit.knowledge.embedding import Vector, cosine
 from remit.knowledge.keywords import saturated
 from remit.knowledge.store import Candidate, Row
-from remit.mcp.headers import is_loopback
 
 if TYPE_CHECKING:
     from qdrant_client import QdrantClient

@@ -1,7 +1,6 @@
 """The HTTP headers that repeat parts of a message. They are always worked out from the body that was judged."""
 
 import base64
-import ipaddress
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -17,13 +16,6 @@ EVENTS = "text/event-stream"
 TOKEN = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 
 _NAMED_BY = {messages.CALL: "name", "prompts/get": "name", "resources/read": "uri"}
-
-
-def is_loopback(host: str | None) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
-    except ValueError:
-        return False
 
 
 def routing(message: Message, schema: dict[str, Any]) -> dict[str, str]:

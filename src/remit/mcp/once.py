@@ -54,10 +54,7 @@ async def call_once(
     """Return the tool's result, once its definition has passed the pins. The caller limits the time."""
 
     def on_message(message: Message, _about: Id | None) -> None:
-        if message.method == "ping":
-            upstream.send(Message.of({"id": message.id, "result": {}}))
-        elif message.is_request:
-            upstream.send(messages.failure(message.id, messages.METHOD_NOT_FOUND, "a tool's call answers no requests"))
+        upstream.decline(message, "a tool's call answers no requests")
 
     upstream = Upstream(server, partial(_Pipes, descriptors, log), 0, on_message, lambda _: None)
     try:

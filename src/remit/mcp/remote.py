@@ -9,6 +9,7 @@ from typing import Any
 import httpx2
 
 from remit.core import limits
+from remit.core.addresses import is_loopback
 from remit.core.http import OversizeError, read_body_async
 from remit.core.redaction import recordable
 from remit.mcp import headers, messages
@@ -41,7 +42,7 @@ class Remote:
             headers=dict(given),
             timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
             limits=httpx2.Limits(max_connections=None),
-            trust_env=not headers.is_loopback(self._url.host) or self._url.scheme == "https",
+            trust_env=not is_loopback(self._url.host) or self._url.scheme == "https",
         )
         self._session: dict[str, str] = {}
         self._tasks: set[asyncio.Task[None]] = set()

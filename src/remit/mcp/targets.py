@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from remit.core.errors import UsageError
-from remit.mcp import headers, messages
+from remit.mcp import headers
 from remit.mcp.child import Child
 from remit.mcp.messages import Id, Message
 from remit.mcp.upstream import Opener, Upstream
@@ -60,9 +60,7 @@ def list_tools(name: str, target: Target) -> list[Any]:
 
 async def _list_tools(name: str, opener: Opener) -> list[Any]:
     def decline(message: Message, _about: Id | None) -> None:
-        if message.is_request:
-            refusal = messages.failure(message.id, messages.METHOD_NOT_FOUND, "only the list of tools is wanted")
-            upstream.send(Message.of({"id": message.id, "result": {}}) if message.method == "ping" else refusal)
+        upstream.decline(message, "only the list of tools is wanted")
 
     upstream = Upstream(name, opener, _SECONDS_TO_LIST, decline, lambda _: None)
     try:

@@ -97,6 +97,12 @@ class Upstream:
             raise NoAnswerError(answer.result().error["message"].removeprefix("remit: "))
         return answer.result()
 
+    def decline(self, message: Message, why: str) -> None:
+        """Answer a server's request where there is no client to ask."""
+        if message.is_request:
+            refusal = failure(message.id, messages.METHOD_NOT_FOUND, why)
+            self.send(Message.of({"id": message.id, "result": {}}) if message.method == "ping" else refusal)
+
     async def greet(self) -> dict[str, Any]:
         """Begin as remit's own client. Return the `_meta` for each request, which a server with no handshake needs."""
         client = {"name": "remit", "version": remit.__version__}

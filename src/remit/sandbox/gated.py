@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from remit.authority.terms import Terms, parse_terms
+from remit.core.addresses import with_port
 from remit.core.calls import Call, freeze
 from remit.core.errors import RemitError
 from remit.core.home import Home
@@ -68,7 +69,7 @@ class Gated:
         """Each of `hosts` is a pattern for `host` or `host:port`."""
 
         def refusal(host: str, port: int) -> str | None:
-            address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+            address = with_port(host, port)
             proposal = replace(self._proposal("sandbox.connect", {"address": address}), confined_to=tuple(hosts))
             with self._lock:
                 [answer] = self._gate.decide([proposal])

@@ -9,6 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from remit.core import limits
+from remit.core.addresses import with_port
 from remit.core.errors import RemitError
 from remit.core.files import read_bytes, stamp
 from remit.effects import repository
@@ -121,7 +122,7 @@ def remote_hosts(project: str) -> list[str]:
             hosts += hosts_in(url)
         elif url.startswith("ssh://") or re.match(r"[^/:]+:(?!//)", url):
             where = endpoint(url if "://" in url else url.partition(":")[0])
-            hosts.append(f"{where.host}:{where.port or 22}")
+            hosts.append(with_port(where.host, where.port or 22))
     return hosts
 
 

@@ -14,6 +14,7 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from remit.core import limits
+from remit.core.addresses import with_port
 from remit.sandbox.data.bridge import pour
 from remit.sandbox.plan import Network
 from remit.sandbox.tier import SandboxError
@@ -173,9 +174,9 @@ def _through(proxy: str, host: str, port: int) -> socket.socket:
     """Tunnel through the proxy that this machine must use."""
     address = urlsplit(proxy if "://" in proxy else f"http://{proxy}")
     server = _dial(address.hostname or "", address.port or 80)
-    login = base64.b64encode(unquote(f"{address.username}:{address.password}").encode()).decode()
-    headers = f"Host: {host}:{port}\r\n" + f"Proxy-Authorization: Basic {login}\r\n" * bool(address.username)
-    server.sendall(f"CONNECT {host}:{port} HTTP/1.1\r\n{headers}\r\n".encode())
+    login, wanted = unquote(f"{address.username}:{address.password or ''}").encode(), with_port(host, port)
+    headers = f"Proxy-Authorization: Basic {base64.b64encode(login).decode()}\r\n" if address.username else ""
+    server.sendall(f"CONNECT {wanted} HTTP/1.1\r\nHost: {wanted}\r\n{headers}\r\n".encode())
     head = b""
     while not head.endswith(b"\r\n\r\n") and len(head) < 64 * limits.KIB and (byte := server.recv(1)):
         head += byte

@@ -12,6 +12,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from remit.core import limits
+from remit.core.addresses import with_port
 from remit.core.errors import RemitError
 from remit.core.files import read_text
 from remit.effects.paths import fixed_credentials
@@ -102,9 +103,8 @@ def hosts_in(text: str) -> list[str]:
     for address in _URL.findall(text):
         with contextlib.suppress(ValueError):
             parts = urlsplit(address)
-            hosts += [f"{parts.hostname}:{parts.port or (443 if parts.scheme == 'https' else 80)}"] * bool(
-                parts.hostname
-            )
+            if parts.hostname:
+                hosts.append(with_port(parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)))
     return hosts
 
 

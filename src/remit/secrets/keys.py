@@ -36,10 +36,9 @@ def read_credential(path: str, named_by: str) -> str:
 
 
 def from_keychain(service: str, account: str) -> str:
-    try:
-        import keyring.errors
-    except ImportError:
-        raise extras.missing("keychain", "Reading the keychain") from None
+    extras.require("keychain", "keyring")
+    import keyring.errors
+
     try:
         key = keyring.get_password(service, account)
     except keyring.errors.KeyringError:

@@ -48,13 +48,12 @@ def _given(setting: str) -> str:
 
 def _signed_for_aws(auth: Auth) -> dict[str, str]:
     """Vault learns who is calling by sending on this request to STS."""
-    try:
-        from botocore.auth import SigV4Auth
-        from botocore.awsrequest import AWSRequest
-        from botocore.exceptions import BotoCoreError, ClientError
-        from botocore.session import Session
-    except ImportError:
-        raise extras.missing("aws", "Logging in through AWS") from None
+    extras.require("aws", "botocore")
+    from botocore.auth import SigV4Auth
+    from botocore.awsrequest import AWSRequest
+    from botocore.exceptions import BotoCoreError, ClientError
+    from botocore.session import Session
+
     domain = "amazonaws.com.cn" if auth.region.startswith("cn-") else "amazonaws.com"
     host = f"sts.{auth.region}.{domain}" if auth.region else f"sts.{domain}"
     headers = {"Host": host, "Content-Type": "application/x-www-form-urlencoded; charset=utf-8"}

@@ -1,6 +1,5 @@
 """Talks to a Vault or OpenBao server: its address, logging in, time limits and retries."""
 
-import ipaddress
 import json
 import os
 import ssl
@@ -12,6 +11,7 @@ from typing import Any
 import httpx2
 
 from remit.core import limits
+from remit.core.addresses import is_loopback
 from remit.core.errors import RemitError
 from remit.core.http import read_body
 from remit.core.redaction import recordable
@@ -39,7 +39,7 @@ class Server:
             base_url=f"{self.address}/v1/",
             headers=headers | ({"X-Vault-Namespace": _fit_for_header(namespace, "namespace")} if namespace else {}),
             verify=_context(settings.tls) if url.scheme == "https" else False,
-            trust_env=not _is_loopback(url.host),
+            trust_env=not is_loopback(url.host),
         )
         self._lock = threading.Lock()
         self._leased = ""
@@ -123,18 +123,11 @@ def _checked_address(settings: Settings) -> httpx2.URL:
         url = httpx2.URL()
     if url.scheme not in ("http", "https") or not url.host or url.userinfo or url.query:
         raise RemitError("There is no usable address for Vault", remedy)
-    if url.scheme == "http" and not (settings.allow_http or _is_loopback(url.host)):
+    if url.scheme == "http" and not (settings.allow_http or is_loopback(url.host)):
         raise RemitError(
             f"Secrets would travel to {url.host} unencrypted", "Use https, or set `allow_http = true` in secrets.toml."
         )
     return url
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def _context(tls: Tls) -> ssl.SSLContext | bool:

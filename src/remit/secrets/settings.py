@@ -8,7 +8,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from remit.core import limits
-from remit.core.documents import Document
+from remit.core.documents import Document, check_ranges
 from remit.core.files import read_text
 from remit.core.home import Home
 
@@ -72,10 +72,7 @@ class Common(Struct, frozen=True):
     audit: Any = None
 
     def __post_init__(self) -> None:
-        ranges = {"timeout_seconds": (0.1, 600), "max_retries": (0, 10), "cache_ttl_seconds": (0, 86_400)}
-        for name, (least, most) in ranges.items():
-            if not least <= getattr(self, name) <= most:
-                raise ValueError(f"`{name}` must be from {least} to {most}")
+        check_ranges(self, timeout_seconds=(0.1, 600), max_retries=(0, 10), cache_ttl_seconds=(0, 86_400))
 
 
 class Settings(Struct, frozen=True):

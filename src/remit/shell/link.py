@@ -1,7 +1,5 @@
 """Requests to the API of a `remit up`. Whatever it sends back is someone else's text."""
 
-import contextlib
-import ipaddress
 import json
 import re
 from typing import Any, TypeVar
@@ -12,6 +10,7 @@ import msgspec
 
 from remit.automation.sending import send
 from remit.core import limits
+from remit.core.addresses import is_loopback
 from remit.core.errors import RemitError, UsageError
 
 T = TypeVar("T")
@@ -31,17 +30,11 @@ def address_of(text: str) -> httpx2.URL:
         url = httpx2.URL()
     if url.scheme not in ("http", "https") or not url.host or url.userinfo or url.query or (url.port or 1) > 65_535:
         raise UsageError("That is not an address", "Write it like https://agents.example.org, or `local`.")
-    if "://" not in text and is_loopback(url):
+    if "://" not in text and is_loopback(url.host):
         url = httpx2.URL(f"http://{text}")
-    if url.scheme == "http" and not is_loopback(url):
+    if url.scheme == "http" and not is_loopback(url.host):
         raise RemitError("Plain http would show your key to the network", "Use https, or a tunnel to a loopback port.")
     return url.copy_with(path=url.path.rstrip("/").removesuffix(_PREFIX), fragment=None)
-
-
-def is_loopback(url: httpx2.URL) -> bool:
-    with contextlib.suppress(ValueError):
-        return ipaddress.ip_address(url.host).is_loopback
-    return url.host == "localhost"
 
 
 class Link:
@@ -50,7 +43,7 @@ class Link:
             raise RemitError("That is not a key", "`remit keys create` makes one, on that machine.")
         self.title, self._base = url.netloc.decode(), str(url).rstrip("/") + _PREFIX
         # No redirect is followed, and loopback never goes by a proxy, so the key reaches only that address.
-        headers, has_proxy = {"Authorization": f"Bearer {key}"}, not is_loopback(url)
+        headers, has_proxy = {"Authorization": f"Bearer {key}"}, not is_loopback(url.host)
         self._client = httpx2.AsyncClient(headers=headers, timeout=_SECONDS, trust_env=has_proxy)
 
     async def close(self) -> None:

@@ -1,12 +1,11 @@
 """What is in the project now, for the status line, the side panel and completion."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from remit.agents.models.routing import Router
-from remit.agents.project import AgentProject, Definition
+from remit.agents.project import AgentProject, Definition, under_real_variables
 from remit.core.errors import RemitError
 from remit.core.home import Home
 from remit.gate import projects, upkeep
@@ -34,7 +33,7 @@ def look_at(home: Home, root: Path, model: str | None) -> Overview:
     except (RemitError, OSError) as error:
         return Overview(problem=error)
     found.models, found.listing = list(project.settings.models), _listing(found)
-    variables = project.variables | {name: each for name, each in os.environ.items() if each}
+    variables = under_real_variables(project.variables)
     try:
         found.model = Router(project.settings.models, variables, model).usual.title
     except RemitError as error:

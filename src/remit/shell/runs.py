@@ -12,6 +12,7 @@ from remit.agents.runtime import Runtime
 from remit.agents.teams import Pattern
 from remit.core.errors import RemitError
 from remit.core.labels import Label
+from remit.core.text import some_of
 from remit.gate import projects, upkeep
 from remit.gate.holds import HOLD_SECONDS
 from remit.shell import saving
@@ -57,8 +58,9 @@ async def assist(work: "Workspace", task: str) -> tuple[Drafts, RunResult]:
 def require_trust(work: "Workspace", project: AgentProject) -> None:
     known = upkeep.authority_or_empty(work.home)
     if changed := project.untrusted(known):
-        listed = ", ".join(changed[:3]) + (f" and {len(changed) - 3} more" if changed[3:] else "")
-        raise RemitError(f"Nothing runs until you have read and signed {listed}", "/trust shows what changed.")
+        raise RemitError(
+            f"Nothing runs until you have read and signed {some_of(changed, 3)}", "/trust shows what changed."
+        )
     if projects.trust_of(known, str(project.root)) is None:
         # A run needs a Trust. Here there are no files, so this one is of nothing.
         saving.sign(work.home, project.root, {})

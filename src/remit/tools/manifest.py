@@ -8,7 +8,7 @@ import regex
 from msgspec import Struct, inspect
 
 from remit.core import limits
-from remit.core.documents import Document
+from remit.core.documents import Document, check_ranges
 
 NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")
 NAME_RULE = "A name is a letter, then up to 63 letters, digits, `_` and `-`"
@@ -36,12 +36,6 @@ class Reader(Document):
             self.warn((*path, key), f"The key `{key}` is ignored", f"Did you mean `{close[0]}`?" if close else "")
             self.misspelt += self.warnings[-1:] if close else []
         return super()._struct(known, shape, path)
-
-
-def _within(table: Struct, **most: int) -> None:
-    for name, limit in most.items():
-        if not 1 <= getattr(table, name) <= limit:
-            raise ValueError(f"`{name}` is from 1 to {limit:,}")
 
 
 def _check_pattern(pattern: str | None) -> None:
@@ -118,7 +112,7 @@ class About(Struct, frozen=True):
     evidence: Evidence | None = None
 
     def __post_init__(self) -> None:
-        _within(self, timeout_seconds=limits.TOOL_SECONDS)
+        check_ranges(self, timeout_seconds=(1, limits.TOOL_SECONDS))
         if not NAME.fullmatch(self.name):
             raise ValueError(NAME_RULE)
 
@@ -206,7 +200,9 @@ class Interaction(Struct, frozen=True):
     output_wait_ms: int = 2000
 
     def __post_init__(self) -> None:
-        _within(self, output_max_bytes=limits.TOOL_OUTPUT_BYTES, output_wait_ms=1000 * limits.TOOL_SECONDS)
+        check_ranges(
+            self, output_max_bytes=(1, limits.TOOL_OUTPUT_BYTES), output_wait_ms=(1, 1000 * limits.TOOL_SECONDS)
+        )
 
 
 class Lifetime(Struct, frozen=True, kw_only=True):
@@ -216,7 +212,7 @@ class Lifetime(Struct, frozen=True, kw_only=True):
     max_interactions: int = 100
 
     def __post_init__(self) -> None:
-        _within(self, **dict.fromkeys(Lifetime.__struct_fields__, limits.TOOL_SECONDS))
+        check_ranges(self, **dict.fromkeys(Lifetime.__struct_fields__, (1, limits.TOOL_SECONDS)))
 
 
 class Session(Lifetime, frozen=True, kw_only=True):
@@ -256,7 +252,7 @@ class Filesystem(Struct, frozen=True):
     max_file_bytes: int = 8 * limits.MIB
 
     def __post_init__(self) -> None:
-        _within(self, max_file_bytes=limits.TOOL_FILE_BYTES)
+        check_ranges(self, max_file_bytes=(1, limits.TOOL_FILE_BYTES))
         if len(self.read) > limits.TOOL_INPUT_FILES or len(self.create) > 1:
             raise ValueError(f"A call can read {limits.TOOL_INPUT_FILES} files, and create one")
 

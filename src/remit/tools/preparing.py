@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from remit.core import limits
+from remit.core.addresses import with_port
 from remit.core.calls import Call, freeze
 from remit.core.errors import RemitError
 from remit.core.text import shorten
@@ -151,7 +152,7 @@ def _host(argument: Argument, value: str) -> tuple[str, int | None]:
 
 
 def _pattern(host: str, port: int | None) -> str:
-    return host if port is None else f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    return host if port is None else with_port(host, port)
 
 
 def _check_browsing(tool: Tool, host: str) -> None:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from urllib.parse import quote, quote_plus, urlsplit
 
 from remit.core import limits
-from remit.core.addresses import is_public
+from remit.core.addresses import is_public, with_port
 from remit.core.errors import CutShortError, RemitError
 from remit.core.http import Address, dialled, look_up, read_body, within
 from remit.effects.manifests import HOST_TYPES
@@ -138,7 +138,7 @@ def _addresses(host: str, port: int, granted: Sequence[str]) -> list[Address]:
 
 def check_reachable(host: str, port: int, addresses: Sequence[str], granted: Sequence[str]) -> None:
     """A host that is not public needs the Grant to name it, with its port. A metadata service is never reached."""
-    named = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    named = with_port(host, port)
     parsed = [ipaddress.ip_address(arguments.host_name(each.partition("%")[0])) for each in addresses]
     if not parsed or any(each.is_link_local or Endpoint(str(each), port).serves_credentials for each in parsed):
         raise RemitError(f"{host} is link-local, or a cloud's metadata service, and is never reached")

@@ -5,7 +5,6 @@ The providers' own libraries take seconds to import, which each `remit run` woul
 
 import asyncio
 import contextlib
-import email.utils
 import json
 import random
 import re
@@ -18,8 +17,8 @@ import httpx2
 
 from remit.agents.models import anthropic, gemini, openai
 from remit.agents.models.conversation import Model, ModelError, Prompt, Reply, TooLongError
-from remit.core import limits, times
-from remit.core.http import OversizeError, read_body_async
+from remit.core import limits
+from remit.core.http import OversizeError, asked_wait, read_body_async
 from remit.core.redaction import MASK, recordable
 
 _WIRES = {"anthropic": anthropic, "gemini": gemini}
@@ -28,6 +27,7 @@ _PASSING_KINDS = re.compile(r"overloaded|rate_limit|api_error|server_error|timeo
 _TOO_LONG = re.compile(
     r"(?i)context[ _](?:length|size|window)|prompt is too long|token count.{0,40}exceeds|too many tokens"
 )
+_NUMBER = r"[0-9]{1,9}(?:\.[0-9]+)?"
 _LONGEST_WAIT = 60
 _TIMEOUT = httpx2.Timeout(600, connect=10)
 _REMEDIES = {
@@ -150,14 +150,11 @@ def _error(body: Any, response: httpx2.Response | None) -> ModelError:
 
 def _wait(error: dict[str, Any], response: httpx2.Response | None) -> float | None:
     headers = response.headers if response else httpx2.Headers()
-    delay = re.search(r"'retryDelay': '([\d.]+)s'", str(error.get("details")))
-    given = (headers.get("retry-after-ms"), 1000), (headers.get("retry-after"), 1), (delay and delay[1], 1)
-    for text, unit in given:
-        if text and re.fullmatch(r"[0-9]{1,9}(?:\.[0-9]+)?", text):
-            return float(text) / unit
-    with contextlib.suppress(ValueError, TypeError):
-        return max(0, (email.utils.parsedate_to_datetime(headers.get("retry-after", "")) - times.now()).total_seconds())
-    return None
+    delay = re.search(rf"'retryDelay': '({_NUMBER})s'", str(error.get("details")))
+    if re.fullmatch(_NUMBER, milliseconds := headers.get("retry-after-ms", "")):
+        return float(milliseconds) / 1000
+    asked = asked_wait(headers)
+    return float(delay[1]) if asked is None and delay else asked
 
 
 def _with_own_ids(reply: Reply) -> Reply:

@@ -8,8 +8,8 @@ import httpx2
 import msgspec
 
 from remit.automation.sending import NotNowError, send
+from remit.core.addresses import is_loopback
 from remit.core.errors import CutShortError, RemitError
-from remit.mcp.headers import is_loopback
 
 T = TypeVar("T")
 

@@ -1,6 +1,5 @@
 """The gateways that OpenShell's own command has registered. remit only reads its files."""
 
-import ipaddress
 import os
 import re
 from pathlib import Path
@@ -10,6 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from remit.core import limits
+from remit.core.addresses import is_loopback
 from remit.core.errors import RemitError
 from remit.core.files import read_bytes
 
@@ -63,11 +63,7 @@ def address_of(gateway: Registered) -> tuple[str, bool, bool]:
     if not found or not 0 < int(found[3] or 1) < 65536:
         # It is not quoted, since it may hold a password.
         raise RemitError("That is not a gateway's endpoint", "Write it like https://gateway.example.com:8080.")
-    has_tls, host = found[1] == "https", urlsplit(gateway.endpoint).hostname or ""
-    try:
-        is_local = ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        is_local = host == "localhost"
+    has_tls, is_local = found[1] == "https", is_loopback(urlsplit(gateway.endpoint).hostname)
     return f"{found[2]}:{found[3] or (443 if has_tls else 80)}", has_tls, is_local
 
 

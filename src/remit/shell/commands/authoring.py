@@ -8,7 +8,7 @@ from remit.agents.project import AgentProject
 from remit.agents.scaffolding import scaffolds
 from remit.automation.checking import source_problems
 from remit.core.errors import RemitError
-from remit.core.text import counted
+from remit.core.text import counted, some_of
 from remit.gate import projects, upkeep
 from remit.shell import runs, saving
 from remit.shell.checking import ASSISTANT
@@ -148,7 +148,7 @@ def _save(work: "Workspace", edits: Sequence[Edit]) -> None:
     done = "Deleted" if edits[0].after is None else "Saved" if others else "Saved and signed"
     work.say(line(", ".join(each.path for each in edits), lead=(f"{done} ", "green")))
     if others:
-        listed = ", ".join(others[:5]) + f" and {len(others) - 5} more" * bool(others[5:])
+        listed = some_of(others)
         work.say(line((f"Nothing was signed, since that would also sign {listed}. /trust shows it all.", "yellow")))
         return
     work.look_at_project()

@@ -1,18 +1,19 @@
 """Attaching to a `remit up`, and the schedules and chat channels of this project or of that server."""
 
-import os
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
+from remit.agents.project import under_real_variables
+from remit.core.addresses import is_loopback
 from remit.core.errors import RemitError, UsageError
 from remit.core.text import counted
 from remit.gate import projects
 from remit.shell.commands import authoring
 from remit.shell.commands.base import first_word, needed, words_of
 from remit.shell.lines import hint, line, table
-from remit.shell.link import Link, address_of, is_loopback
+from remit.shell.link import Link, address_of
 from remit.shell.remote import Moment, Remote, facts, when
 
 if TYPE_CHECKING:
@@ -64,7 +65,7 @@ async def attach(work: "Workspace", rest: str) -> None:
     address, *more = words_of(needed(rest, "/attach https://agents.example.org"))
     url, given = address_of(address), _options(more, ["token"]).get("token")
     # A key that is lying about goes to no other machine unless the user says so.
-    key = _variable(work, given) if given else _variables(work).get(_TOKEN) if is_loopback(url) else None
+    key = _variable(work, given) if given else _variables(work).get(_TOKEN) if is_loopback(url.host) else None
     if not (key := key or await work.window.secret(f"API key for {url}")):
         work.say(hint("Nothing was changed."))
         return
@@ -225,7 +226,7 @@ def _options(words: Sequence[str], known: Collection[str]) -> dict[str, str]:
 
 
 def _variables(work: "Workspace") -> dict[str, str]:
-    return projects.read_variables(work.root) | {name: each for name, each in os.environ.items() if each}
+    return under_real_variables(projects.read_variables(work.root))
 
 
 def _variable(work: "Workspace", reference: str) -> str:
