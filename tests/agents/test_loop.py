@@ -5,6 +5,8 @@ import threading
 import pytest
 
 from remit.agents.project import AgentProject
+from remit.agents.screening import screened
+from remit.agents.tools import offering
 from remit.core import limits
 from remit.core.errors import RemitError
 from remit.gate.changes import Approve, Refuse
@@ -248,3 +250,15 @@ def test_an_agents_own_timeout_counts(studio):
     result = studio.run(lambda _: release.wait(60) and "Late.")
     release.set()
     assert (result.termination, result.problem) == ("timeout", "It ran out of time, after 1 s")
+
+
+def test_a_run_gathers_its_tools_once(studio, monkeypatch):
+    gathered, real = [], offering.Manifests
+    monkeypatch.setattr(offering, "Manifests", lambda run, actor: gathered.append(actor.name) or real(run, actor))
+    assert studio.run("Done.").answer == "Done."
+    assert gathered == ["assistant"]
+
+
+def test_a_secret_that_holds_a_shorter_one_is_masked_whole():
+    token = "ghp_" + "a1B2" * 9
+    assert screened(f"Use {token} now", token[4:16]) == "Use [redacted] now"

@@ -26,6 +26,7 @@ from remit.sandbox.plan import Limits, Mount, Plan
 from remit.sandbox.running import start
 from remit.sandbox.tier import SandboxError
 from remit.sandbox.tiers import tier_named
+from tests.support.model_server import call
 
 MKE2FS = shutil.which("mke2fs", path="/usr/sbin:/sbin")
 pytestmark = pytest.mark.skipif(
@@ -327,3 +328,15 @@ def test_the_watchdog_ends_the_machine_when_remit_is_killed(rig, user):
         remit.kill()
     assert rig.seen()["pid"] in [each.pid for each in started]
     wait_until_gone(started)
+
+
+def test_an_agents_edit_copies_nothing_beside_its_file(rig, studio):
+    options = "".join(f'{name} = "{value}"\n' for name, value in rig.options.items())
+    studio.configure(f'[sandbox]\ntier = "firecracker"\n[sandbox.firecracker]\nmem_mib = 64\n{options}')
+    studio.permit_all()
+    # There would be no room for this in the machine.
+    with (studio.root / "large").open("wb") as file:
+        file.truncate(64 * limits.MIB)
+    result = studio.run(call("edit_file", path="a.txt", content="one"), "Done.")
+    assert [each.status for each in result.calls] == ["ran"], result
+    assert (studio.read("a.txt"), (studio.root / "large").stat().st_size) == ("one", 64 * limits.MIB)

@@ -11,6 +11,7 @@ from remit.agents import journal
 from remit.agents.drift import DriftJudge
 from remit.agents.results import CallRecord, Event
 from remit.agents.run import Actor, Run
+from remit.agents.screening import screened
 from remit.agents.tools.base import Done, Ready
 from remit.core import limits
 from remit.core.calls import freeze
@@ -26,8 +27,6 @@ from remit.gate.summaries import what
 from remit.gate.wording import notice_text, why
 from remit.ledger.receipts import Receipt
 from remit.policy.cedar import Judge, Question
-from remit.provenance.labels import surely_secret
-from remit.provenance.screening import without_secrets
 
 _POLL_SECONDS = 0.1
 _NO_POLICY = Decision(
@@ -178,7 +177,7 @@ def _observe(run: Run, actor: Actor, reserved: Reserved, record: CallRecord, don
             reserved.report(done.text if done.value is None else done.value, failed=done.failed)
         )
         keys = [model.key for model in run.usage if len(model.key) > 7]
-        text = without_secrets(done.text, [*hidden, *keys, *surely_secret(done.text)])
+        text = screened(done.text, *hidden, *keys)
         record.status = "failed" if done.failed else "ran"
         record.reason = recordable(" ".join((done.problem or text).split())) if done.failed else ""
     run.listener(Event("call", actor.name, call=record))

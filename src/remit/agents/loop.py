@@ -1,6 +1,5 @@
 """The loop: observe, reason, gate, act. A model's reply is a proposal, and so is its answer."""
 
-import contextlib
 from collections.abc import Callable
 from functools import partial
 
@@ -28,8 +27,7 @@ _SHRINKINGS = 2
 async def converse(run: Run, actor: Actor, task: str) -> str:
     """Return the agent's answer, or raise `EndedError`."""
     limits = run.limits
-    with contextlib.ExitStack() as stack:
-        tools = tools_of(run, actor, stack)
+    with tools_of(run, actor) as tools:
         specs = [ToolSpec(name, tool.description, tool.schema) for name, tool in tools.items() if tool.is_offered]
         system, earlier = instructions(actor.definition), () if actor.delegates else run.earlier
         prompt = Prompt(system, task, [], specs, limits.max_output_tokens, limits.temperature, earlier)

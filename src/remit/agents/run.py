@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from remit.agents.improving import PastRun
     from remit.agents.protocols.monitor import Monitor
     from remit.agents.tools.base import Tool
+    from remit.agents.tools.offering import Offer
     from remit.policy.cedar import Judge
 
 # Told of a hold, it may ask a person and answer it. The run waits on the hold itself, so any channel will do.
@@ -79,6 +80,8 @@ class Run:
     journal: Journal | None = None
     before_acting: Callable[[], Awaitable[None]] | None = None
 
+    # By agent, the tools that were gathered when the run was checked, until they are taken.
+    offers: "dict[str, Offer]" = field(default_factory=dict)
     turns: int = 0
     messages: int = 0
     usage: dict[Model, Usage] = field(default_factory=dict)

@@ -8,7 +8,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from remit.agents import external, improving, invocations, loop, teams
+from remit.agents import improving, invocations, loop, teams
+from remit.agents.external import executor
 from remit.agents.journal import Journal, ParkedError
 from remit.agents.models.conversation import Said
 from remit.agents.models.costs import cost_of
@@ -16,16 +17,15 @@ from remit.agents.project import Definition
 from remit.agents.results import EndedError, Listener, RunResult, Termination
 from remit.agents.run import Actor, Asker, Run
 from remit.agents.runtime import Runtime
+from remit.agents.screening import screened
 from remit.agents.settings import RunLimits
 from remit.agents.tools.base import Tool
-from remit.agents.tools.offering import tools_of
+from remit.agents.tools.offering import Offer
 from remit.core import limits
 from remit.core.calls import digest_of, digest_of_value
 from remit.core.errors import RemitError, UsageError
 from remit.core.labels import Label, Sensitivity
 from remit.policy.cedar import Judge
-from remit.provenance.labels import surely_secret
-from remit.provenance.screening import without_secrets
 
 
 @dataclass(frozen=True)
@@ -87,19 +87,15 @@ async def run_agents(runtime: Runtime, request: Request) -> tuple[RunResult, boo
 
 def _new_run(runtime: Runtime, name: str, request: Request) -> Run:
     label, bounds = Label(request.label) | request.carried, request.limits or runtime.settings.run
-    run = Run(runtime, name, _screened(request.input), bounds, loop.converse, request.listener, label.sensitivity)
+    run = Run(runtime, name, screened(request.input), bounds, loop.converse, request.listener, label.sensitivity)
     run.wait, run.asker, run.options = request.wait, request.asker, request.options
-    run.earlier = tuple(Said(*map(_screened, each)) for each in request.earlier)
+    run.earlier = tuple(Said(*map(screened, each)) for each in request.earlier)
     run.tools, run.policies = request.tools, request.policies
     run.journal, run.before_acting = request.journal, request.before_acting
     if run.journal and (before := run.journal.so_far):
         run.sensitivity, run.turns, run.calls = before.label, before.turns, list(before.calls)
         run.uncertain, run.messages = run.journal.uncertain, run.journal.messages
     return run
-
-
-def _screened(text: str) -> str:
-    return str(without_secrets(text, surely_secret(text)))
 
 
 def _definitions(runtime: Runtime, request: Request) -> list[Definition]:
@@ -112,28 +108,29 @@ def _definitions(runtime: Runtime, request: Request) -> list[Definition]:
 
 def _check(run: Run, actors: list[Actor], request: Request) -> None:
     """Whatever can stop a run before any model is asked does so here."""
+    if request.protocol:
+        run.monitor = run.runtime.project.monitor(request.protocol)
     for actor in actors:
         actor.definition.check_rules()
         run.runtime.ensure_grant(actor.definition)
-        if actor.definition.agent.has_body and not external.is_external(actor.definition):
+        if actor.definition.agent.has_body and not executor.is_external(actor.definition):
             run.note(actor, f"{actor.definition.file} has a body. It is shown to the model, and is not executed.")
         if request.work:
             continue
-        if external.is_external(actor.definition):
+        if executor.is_external(actor.definition):
             if request.pattern:
                 raise UsageError(f"{actor.name} has an external executor, and can only be run by itself")
-            external.check(run, actor)
-            run.converse = external.converse
+            executor.check(run, actor)
+            run.converse = executor.converse
         else:
             if not run.journal:
-                with contextlib.ExitStack() as stack:
-                    tools_of(run, actor, stack, tells=True)
+                run.offers[actor.name] = offer = Offer(run, actor)
+                for note in offer.notes:
+                    run.note(actor, note)
             if run.sensitivity is Sensitivity.PUBLIC:
                 run.runtime.router.choose(run.sensitivity)
     if run.task != request.input:
         run.note(actors[0], "A secret in the input was masked, since no model may see one.")
-    if request.protocol:
-        run.monitor = run.runtime.project.monitor(request.protocol)
 
 
 async def _carry_out(run: Run, actors: list[Actor], request: Request) -> RunResult:
@@ -146,10 +143,10 @@ async def _carry_out(run: Run, actors: list[Actor], request: Request) -> RunResu
     try:
         for actor in actors:
             _hear(run, actor, request)
-        if run.before_acting and run.converse is external.converse:
+        if run.before_acting and run.converse is executor.converse:
             await run.before_acting()
         # An agent's own timeout, or an external executor's, stands in place of the project's usual one.
-        has_own = len(actors) == 1 and (first.definition.agent.timeout or external.is_external(first.definition))
+        has_own = len(actors) == 1 and (first.definition.agent.timeout or executor.is_external(first.definition))
         left = run.limits.timeout_seconds - (before.seconds if before else 0)
         async with run.within(None if has_own and not request.options.get("seconds") else left):
             if request.work:
@@ -195,8 +192,8 @@ def _hear(run: Run, actor: Actor, request: Request) -> None:
         gate.hear(actor.caller, run.task)
     if outsider := request.outsider or request.carried.outsider:
         gate.overhear(actor.caller, outsider)
-        if run.converse is external.converse:
-            external.overhear(run, outsider, is_the_task=bool(request.outsider))
+        if run.converse is executor.converse:
+            executor.overhear(run, outsider, is_the_task=bool(request.outsider))
 
 
 def _park(run: Run, first: Actor, result: RunResult, seconds: float) -> None:

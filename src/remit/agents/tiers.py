@@ -4,6 +4,8 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
+from msgspec.structs import asdict
+
 from remit.agents.settings import SandboxSettings
 from remit.core.errors import RemitError
 from remit.sandbox.tier import Tier
@@ -27,7 +29,8 @@ def tier_for(settings: SandboxSettings, asked: Sequence[str | None], given: str 
     if name == "e2b":
         raise RemitError("remit has no e2b sandbox, which runs on someone else's machine", "Choose one with --tier.")
     kind = _TABLES.get(name, name)
-    options = {key.lower(): value for key, value in getattr(settings, kind, {}).items()} if kind != "tier" else {}
+    tables = {key: each for key, each in asdict(settings).items() if key != "tier"}
+    options = {key.lower(): value for key, value in tables.get(kind, {}).items()}
     if kind == "docker" and not given and not options.get("image"):
         # Tier 1 is a kind of isolation, and not a product. With no image, a container would add nothing to it.
         has_engine = name != "tier1" and (shutil.which("docker") or shutil.which("podman"))

@@ -1,7 +1,6 @@
 """Runs the legs that the queue hands to this process."""
 
 import asyncio
-import contextlib
 import logging
 import time
 from collections.abc import Callable
@@ -150,9 +149,8 @@ class Worker:
 
 
 async def _call(call: ToolCall, run: Run, actor: Actor) -> str:
-    with contextlib.ExitStack() as stack:
-        hands = Hands(run, actor, tools_of(run, actor, stack), None)
-        outcome = await hands.use(call.tool.replace(".", "__"), call.arguments)
+    with tools_of(run, actor) as tools:
+        outcome = await Hands(run, actor, tools, None).use(call.tool.replace(".", "__"), call.arguments)
     if outcome.record.status == "ran":
         return outcome.text
     termination = Termination.POLICY_DENIAL if outcome.record.status == "refused" else Termination.ERROR

@@ -12,7 +12,7 @@ import msgspec
 import remit
 from remit.core import limits
 from remit.core.home import Home
-from remit.sandbox import firecracker_changes, firecracker_files, firecracker_machine, firecracker_settings
+from remit.sandbox import copied_changes, copied_files, firecracker_machine, firecracker_settings
 from remit.sandbox import firecracker_runner as runner
 from remit.sandbox.firecracker_settings import Settings
 from remit.sandbox.tier import Job, Process, SandboxError, Tier
@@ -28,6 +28,7 @@ _LEAST_MIB = 64
 class Firecracker(Tier):
     name = "firecracker"
     defaults: ClassVar = {name: str(value) for name, value in msgspec.structs.asdict(Settings()).items()}
+    takes_copies = True
 
     def __init__(self, options: Mapping[str, str]) -> None:
         super().__init__(options)
@@ -45,7 +46,7 @@ class Firecracker(Tier):
             raise SandboxError(f"A microVM cannot start in under {_LEAST_MIB} MiB", "Raise the limit on memory.")
         machine = firecracker_machine.prepare(settings, job.name, job.folder, mem_mib)
         # The copies live in the guest's memory, of which the command needs some.
-        listed = firecracker_files.listing(job.mounts, mem_mib * limits.MIB * 3 // 4)
+        listed = copied_files.listing(job.mounts, mem_mib * limits.MIB * 3 // 4)
         job.state |= {"listed": listed, "watchdog": settings.watchdog}
         for_guest = {
             "argv": job.argv,
@@ -76,7 +77,7 @@ class Firecracker(Tier):
             raise SandboxError("The microVM's runner failed", "Check that the state folder has room.") from None
         if failure:
             raise SandboxError(*failure)
-        if problems := firecracker_changes.apply(job.folder / runner.CHANGES, job.mounts, job.state["listed"]):
+        if problems := copied_changes.apply(job.folder / runner.CHANGES, job.mounts, job.state["listed"]):
             raise SandboxError(
                 f"The command ended with status {status}, but {len(problems):,} of its changes could not be copied "
                 f"back. {'; '.join(problems[:5])}",

@@ -25,9 +25,9 @@ from msgspec import Struct
 
 from remit.core import limits
 from remit.core.redaction import recordable
-from remit.sandbox import firecracker_files
+from remit.sandbox import copied_files
+from remit.sandbox.copied_files import Listed
 from remit.sandbox.data import guest_wire as wire
-from remit.sandbox.firecracker_files import Listed
 from remit.sandbox.firecracker_machine import AGENT_FOLDER, VSOCK, Machine
 from remit.sandbox.tier import SandboxError
 
@@ -116,7 +116,7 @@ def _boot(machine: "subprocess.Popen[bytes]", seconds: float) -> wire.Channel:
 
 def _send_files(channel: wire.Channel, order: Order, ports: dict[str, int], machine: "subprocess.Popen[bytes]") -> None:
     try:
-        firecracker_files.send(channel, order.listed, ports)
+        copied_files.send(channel, order.listed, ports)
         channel.send(wire.START)
     except OSError as error:
         if error.filename:
@@ -184,7 +184,7 @@ def _offer(listed: Listed, port: int, machine: Machine, room: threading.BoundedS
             wire.in_background(connect, listener.accept()[0])
 
     # Held from now on, so that it cannot be swapped for a link to another socket.
-    with firecracker_files.parent_of(listed.root, listed.below) as (folder, name):
+    with copied_files.parent_of(listed.root, listed.below) as (folder, name):
         target = os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=folder)
     listener = socket.socket(socket.AF_UNIX)
     listener.bind(f"{VSOCK}_{port}")

@@ -69,6 +69,8 @@ class Tier(ABC):
     own_processes: ClassVar[int] = 0
     # Whether it may be on another machine. It then keeps the job's network itself, and has its own terminal.
     is_remote: ClassVar[bool] = False
+    # Whether it is given copies of all that the mounts show.
+    takes_copies: ClassVar[bool] = False
 
     def __init__(self, options: Mapping[str, str]) -> None:
         if stray := options.keys() - self.defaults.keys():

@@ -21,6 +21,7 @@ from remit.agents.project import AgentProject
 from remit.agents.results import RunResult, Termination
 from remit.agents.running import Request, run_agents
 from remit.agents.runtime import Runtime
+from remit.agents.screening import screened
 from remit.automation.checking import source_problems
 from remit.core import limits
 from remit.core.calls import digest_of
@@ -31,8 +32,6 @@ from remit.core.labels import Sensitivity
 from remit.core.redaction import MASK
 from remit.gate import projects, upkeep
 from remit.mcp.schemapin import load_key
-from remit.provenance.labels import surely_secret
-from remit.provenance.screening import without_secrets
 
 _SCHEDULE = ("name", "cron", "at", "timezone", "agent", "policy", "one_shot", "deliver")
 _CHANNEL = ("name", "platform", "workspace", "channels", "default_agent")
@@ -207,7 +206,7 @@ def _checked(agent: str) -> str:
 
 
 def _screened(text: str) -> str:
-    return str(without_secrets(text, surely_secret(text))).encode(errors="replace").decode()
+    return screened(text).encode(errors="replace").decode()
 
 
 async def _stop(*runs: asyncio.Task[RunResult]) -> None:

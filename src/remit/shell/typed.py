@@ -5,6 +5,7 @@ import re
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, NamedTuple
 
+from remit.agents.screening import screened
 from remit.core.errors import RemitError
 from remit.core.redaction import MASK, secrets_in
 from remit.provenance.labels import surely_secret
@@ -36,7 +37,7 @@ class Entry(NamedTuple):
 def read(text: str, *, is_dsl: bool) -> Entry:
     found = _COMMAND.fullmatch(text)
     if found is None:
-        text = without_secrets(text, surely_secret(text))
+        text = screened(text)
         if is_dsl:
             return Entry("checking", text, lambda work: authoring.check_source(work, text))
         return Entry("working", text, lambda work: running.talk(work, text), is_worth_keeping=True)
@@ -48,7 +49,7 @@ def read(text: str, *, is_dsl: bool) -> Entry:
     if rest.lower() in ("help", "--help", "-h"):
         return Entry(name, text, lambda work: describe(work, name))
     if command.takes_prose:
-        rest = without_secrets(rest, surely_secret(rest))
+        rest = screened(rest)
     elif (safe := _without_values(command, rest)) != rest:
         remedy = "Leave the value out, and you are asked for it."
         return _refused(f"{name} {safe}", "That line may have had a secret on it, so it was not run or kept", remedy)

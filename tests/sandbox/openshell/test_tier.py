@@ -13,8 +13,8 @@ import psutil
 import pytest
 
 from remit.core.errors import RemitError
-from remit.sandbox import contained, firecracker_changes
-from remit.sandbox.firecracker_files import listing
+from remit.sandbox import contained, copied_changes
+from remit.sandbox.copied_files import listing
 from remit.sandbox.openshell import copying
 from remit.sandbox.plan import Mount, Network, Plan
 from remit.sandbox.tiers import tier_named
@@ -190,8 +190,8 @@ def test_an_archive_cannot_write_outside_the_project(tmp_path):
     sent, top = copying.pack(listed, io.BytesIO()), (f".{project}", tarfile.DIRTYPE, "")
     link = [(f".{project}/out", tarfile.SYMTYPE, str(tmp_path)), (f".{project}/out/planted", tarfile.REGTYPE, "")]
     copying.changes(archive_of(top, *link, (f".{tmp_path}/planted", tarfile.REGTYPE, "")), sent, mounts, spool)
-    assert "its folder was not copied" in firecracker_changes.apply(spool, mounts, listed)[0]
+    assert "its folder was not copied" in copied_changes.apply(spool, mounts, listed)[0]
     copying.changes(archive_of(top, (f".{project}/../planted", tarfile.REGTYPE, "")), sent, mounts, spool)
     with pytest.raises(RemitError, match="not a plain path"):
-        firecracker_changes.apply(spool, mounts, listed)
+        copied_changes.apply(spool, mounts, listed)
     assert not (tmp_path / "planted").exists()

@@ -68,8 +68,8 @@ class Workplace:
         if os.path.realpath(mount.path) != mount.path:
             raise RemitError("A link has been put in its path since the call was allowed")
         bounds = Limits(self._run.limits.tool_timeout_seconds, output_bytes=most)
-        # A folder is writable only so that one file can be put in it. The rest must not be sent to another machine.
-        beside = Path(mount.path).iterdir() if self.tier.is_remote and mount.access == "write" else ()
+        # A folder is writable only so that one file can be put in it. The rest must not be copied.
+        beside = Path(mount.path).iterdir() if self.tier.takes_copies and mount.access == "write" else ()
         hidden = [Mount(path, "hidden") for path in map(str, beside) if path not in argv]
         plan = bare_plan(replace(self.site, cwd="/"), Extras([mount, *hidden], limits=bounds))
         return contained.run(self._run.runtime.home, self.tier, plan, argv, stdin)

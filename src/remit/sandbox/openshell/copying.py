@@ -13,8 +13,8 @@ from typing import IO, NamedTuple
 
 from remit.core import limits
 from remit.core.errors import RemitError
+from remit.sandbox.copied_files import Listed, parent_of
 from remit.sandbox.data import guest_wire as wire
-from remit.sandbox.firecracker_files import Listed, parent_of
 from remit.sandbox.plan import Mount, access_to
 
 

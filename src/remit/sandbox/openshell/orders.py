@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from remit.effects.scene import is_within
-from remit.sandbox.firecracker_files import Listed
+from remit.sandbox.copied_files import Listed
 from remit.sandbox.openshell.compiling import Compiled
 from remit.sandbox.openshell.journal import Note
 from remit.sandbox.plan import Mount

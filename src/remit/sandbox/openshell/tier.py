@@ -25,7 +25,7 @@ from remit.core.home import Home
 from remit.core.redaction import recordable
 from remit.effects.scene import is_within
 from remit.gate.upkeep import record_notice
-from remit.sandbox import firecracker_changes, firecracker_files
+from remit.sandbox import copied_changes, copied_files
 from remit.sandbox.openshell import journal, registry
 from remit.sandbox.plan import Limits, Mount, Network, access_to
 from remit.sandbox.tier import Job, Process, SandboxError, Tier
@@ -46,6 +46,7 @@ class OpenShell(Tier):
     name = "openshell"
     defaults: ClassVar = {"gateway": "", "workspace": "default", "sandbox": "", "image": "", "binaries": ANY_BINARY}
     is_remote = True
+    takes_copies = True
     is_watched = False
 
     def __init__(self, options: Mapping[str, str]) -> None:
@@ -128,7 +129,7 @@ class OpenShell(Tier):
             raise SandboxError(f"{ended} none of its changes were copied back. {result.failure[0]}")
         if (job.folder / CHANGES).exists():
             with _reworded("Check what the command did to the project's folders."):
-                problems = firecracker_changes.apply(job.folder / CHANGES, job.state["mounts"], job.state["listed"])
+                problems = copied_changes.apply(job.folder / CHANGES, job.state["mounts"], job.state["listed"])
             if problems:
                 problem = (
                     f"{ended} {len(problems):,} of its changes could not be copied back. {'; '.join(problems[:5])}"
@@ -187,12 +188,12 @@ class OpenShell(Tier):
         return first
 
 
-def _copied(mounts: list[Mount]) -> tuple[list[Mount], list[firecracker_files.Listed]]:
+def _copied(mounts: list[Mount]) -> tuple[list[Mount], list[copied_files.Listed]]:
     """Package managers' caches are not worth sending to and fro, so they start empty."""
     caches = os.path.join(platformdirs.user_cache_dir("remit"), "sandbox")
     mounts = [Mount(each.path, "temporary") if is_within(each.path, caches) else each for each in mounts]
     with _reworded("Use another tier, or a smaller folder."):
-        listed = firecracker_files.listing(mounts, limits.OPENSHELL_COPY_BYTES)
+        listed = copied_files.listing(mounts, limits.OPENSHELL_COPY_BYTES)
     for each in listed:
         # One that is lying in the project is only left out.
         if each.kind == "socket" and (not each.below or access_to(each.path, mounts) != "write"):

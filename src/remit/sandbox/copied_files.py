@@ -1,4 +1,4 @@
-"""Lists what a job's mounts show, and sends it to the guest. No link below a mount is ever followed."""
+"""Lists what a job's mounts show, for a tier that takes copies. No link below a mount is ever followed."""
 
 import contextlib
 import os

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from remit.core import limits
+from remit.sandbox.copied_changes import apply
+from remit.sandbox.copied_files import listing
 from remit.sandbox.data import guest_wire as wire
-from remit.sandbox.firecracker_changes import apply
-from remit.sandbox.firecracker_files import listing
 from remit.sandbox.plan import Mount, arranged
 from remit.sandbox.tier import SandboxError
 

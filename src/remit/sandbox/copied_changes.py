@@ -14,8 +14,8 @@ from msgspec import Struct
 
 from remit.core import limits
 from remit.core.text import visible
+from remit.sandbox.copied_files import Listed, parent_of, stamp_of
 from remit.sandbox.data import guest_wire as wire
-from remit.sandbox.firecracker_files import Listed, parent_of, stamp_of
 from remit.sandbox.plan import Mount
 from remit.sandbox.tier import SandboxError
 
