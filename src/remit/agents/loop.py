@@ -19,7 +19,7 @@ from remit.core.errors import RemitError
 from remit.effects.contracts import Contract
 from remit.gate.reserving import Reserved
 
-RESPOND = "respond"
+_RESPOND = "respond"
 
 _SHRINKINGS = 2
 
@@ -60,7 +60,7 @@ async def respond(run: Run, actor: Actor, text: str) -> str:
 
 
 def _answer(text: str) -> Ready:
-    return Ready(freeze(RESPOND, {"content": text}), Contract(result="own"), never, action=RESPOND)
+    return Ready(freeze(_RESPOND, {"content": text}), Contract(result="own"), never, action=_RESPOND)
 
 
 class Mind:
@@ -73,7 +73,7 @@ class Mind:
         # Text is shown as it comes only if the policies would let any answer through.
         gate, policies = run.runtime.gate, run.runtime.policies
         proposal = gating.proposal_of(run, actor, _answer(""))
-        if policies.reads_context(RESPOND) or not gate.would_allow(proposal):
+        if policies.reads_context(_RESPOND) or not gate.would_allow(proposal):
             self._on_text = lambda _: None
 
     async def think(self, prompt: Prompt) -> Reply:

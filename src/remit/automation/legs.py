@@ -62,11 +62,11 @@ class Legs:
                 return None
             crashes = row.crashes + (row.state == State.RUNNING)
             if row.acted:
-                self._end(tx, row, result_of(row, Termination.UNCONFIRMED_EFFECTS, _CUT_SHORT))
+                self._end(tx, row, _result_of(row, Termination.UNCONFIRMED_EFFECTS, _CUT_SHORT))
             elif row.stop:
-                self._end(tx, row, result_of(row, Termination.CANCELLED, "It was cancelled"))
+                self._end(tx, row, _result_of(row, Termination.CANCELLED, "It was cancelled"))
             elif crashes >= limits.JOB_CRASHES:
-                self._end(tx, row, result_of(row, Termination.ERROR, f"Its worker died {crashes} times"))
+                self._end(tx, row, _result_of(row, Termination.ERROR, f"Its worker died {crashes} times"))
             elif row.machine not in (None, self._store.machine):
                 self._requeue(tx, row, crashes=crashes)
             else:
@@ -91,7 +91,7 @@ class Legs:
             if row.token != leg.token:
                 return
             if row.stop:
-                self._end(tx, row, result_of(row, Termination.CANCELLED, "It was cancelled"))
+                self._end(tx, row, _result_of(row, Termination.CANCELLED, "It was cancelled"))
             elif held:
                 due, parked = min(until for _, until in held), {"state": State.PARKED, "token": None, "acted": False}
                 self._jobs.change(tx, row.id, journal=sealed, machine=machine, due=due, **parked)
@@ -126,7 +126,7 @@ class Legs:
             if row.state == State.RUNNING:
                 self._jobs.change(tx, job, stop=True)
             else:
-                self._end(tx, row, result_of(row, Termination.CANCELLED, "It was cancelled"))
+                self._end(tx, row, _result_of(row, Termination.CANCELLED, "It was cancelled"))
 
     def abandon(self, living: Sequence[str], before: float) -> None:
         """End the jobs that were due on a machine that has gone, and that no other could go on with."""
@@ -134,7 +134,7 @@ class Legs:
         query = sa.select(jobs).where(*waiting, jobs.c.machine.not_in(living)).limit(100)
         with self._store.writing() as tx:
             for row in tx.execute(query.with_for_update(skip_locked=True)).all():
-                self._end(tx, row, result_of(row, Termination.ERROR, "The machine that has its session has gone"))
+                self._end(tx, row, _result_of(row, Termination.ERROR, "The machine that has its session has gone"))
 
     def _publish(self, tx: Tx, leg: Leg, held: Waiting, tell: Tell) -> None:
         for view, until in held:
@@ -148,7 +148,7 @@ class Legs:
             work = self._jobs.work_of(row)
             return Leg(row.id, secrets.token_hex(8), work, self._journal(row), self._threads.of(tx, work))
         except RemitError as error:
-            result = result_of(row, Termination.UNCONFIRMED_EFFECTS if row.acted else Termination.ERROR, error.problem)
+            result = _result_of(row, Termination.UNCONFIRMED_EFFECTS if row.acted else Termination.ERROR, error.problem)
         state, sealed = _STATES.get(result.termination, State.FAILED), self._store.seal(f"result/{row.id}", result)
         self._jobs.change(tx, row.id, state=state, ended=time.time(), token=None, result=sealed)
         return None
@@ -195,7 +195,7 @@ class Legs:
         return NewJob(id_of("delivery", row.id), sending)
 
 
-def result_of(row: Any, termination: Termination, problem: str) -> RunResult:
+def _result_of(row: Any, termination: Termination, problem: str) -> RunResult:
     return RunResult(invocation_id=row.id, agents=[row.agent], termination=termination, problem=problem)
 
 

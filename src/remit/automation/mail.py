@@ -47,7 +47,7 @@ async def send_mail(
     await asyncio.to_thread(_deliver, server, sender, recipients, message)
 
 
-def check_addresses(sender: str, to: Sequence[str]) -> None:
+def _check_addresses(sender: str, to: Sequence[str]) -> None:
     if not 0 < len(to) <= limits.MAIL_RECIPIENTS:
         raise RemitError(f"A mail needs from 1 to {limits.MAIL_RECIPIENTS} recipients")
     for address in (sender, *to):
@@ -57,7 +57,7 @@ def check_addresses(sender: str, to: Sequence[str]) -> None:
 
 
 def _compose(sender: str, to: Sequence[str], subject: str, text: str, message_id: str) -> bytes:
-    check_addresses(sender, to)
+    _check_addresses(sender, to)
     if not _ID.fullmatch(identity := message_id.removeprefix("<").removesuffix(">")):
         raise RemitError("A mail's id may hold only letters, digits and `. : + = _ -`, with at most one `@`")
     message = EmailMessage(_POLICY)

@@ -12,11 +12,11 @@ from remit.core import extras
 from remit.core.errors import RemitError
 from remit.knowledge.settings import DEFAULT_MODEL
 
-WEIGHTS = ("onnx/model.onnx", "model.onnx")
+_WEIGHTS = ("onnx/model.onnx", "model.onnx")
 
 _HUB_NAME = re.compile(r"\w[\w.-]{0,95}/\w[\w.-]{0,95}", re.ASCII)
 _WANTED = (
-    *WEIGHTS, "onnx/model.onnx_data", "config.json", "tokenizer.json", "tokenizer_config.json",
+    *_WEIGHTS, "onnx/model.onnx_data", "config.json", "tokenizer.json", "tokenizer_config.json",
     "special_tokens_map.json", "sentence_bert_config.json", "1_Pooling/config.json",
 )  # fmt: skip
 
@@ -44,7 +44,7 @@ def folder_of(model: str) -> Path:
 
 
 def weights_in(folder: Path) -> str | None:
-    return next((name for name in WEIGHTS if (folder / name).is_file()), None)
+    return next((name for name in _WEIGHTS if (folder / name).is_file()), None)
 
 
 def download(model: str, folder: Path) -> None:

@@ -20,7 +20,7 @@ from remit.mcp.schemapin import Checking, Signing
 
 CHANNEL = "mcp-proxy"
 CHANGED = "its definition has changed since it was pinned"
-KEY_CHANGED = "the server's SchemaPin key has changed since it was pinned"
+_KEY_CHANGED = "the server's SchemaPin key has changed since it was pinned"
 
 
 class Change(NamedTuple):
@@ -104,7 +104,7 @@ class Pins:
             return None
         self._pin(Pinned.KEY, {Pinned.KEY: key.fingerprint})
         keys = pinned(self._gate.authority.current(), self._server, Pinned.KEY)
-        return None if key.fingerprint in keys[Pinned.KEY] else KEY_CHANGED
+        return None if key.fingerprint in keys[Pinned.KEY] else _KEY_CHANGED
 
     def _pin(self, kind: Pinned, digests: dict[str, str]) -> None:
         Admin(self._gate, CHANNEL).apply(AddPins(self._server, kind, digests, first_use=True))
@@ -144,6 +144,6 @@ class Pins:
 
 
 def remedy_for(server: str, reason: str) -> str:
-    if reason in (CHANGED, KEY_CHANGED):
+    if reason in (CHANGED, _KEY_CHANGED):
         return f"The user can see the difference, and accept it, with: remit mcp accept {server}"
     return "The user can see what is withheld with: remit mcp pins"

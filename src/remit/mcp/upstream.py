@@ -16,7 +16,7 @@ from remit.mcp.messages import Id, Message, as_id, failure
 from remit.mcp.pipes import tell_user
 
 # Junk may be a spoilt answer, or only a line of logging. This is how long a real answer then has to follow it.
-AFTER_JUNK_SECONDS = 5
+_AFTER_JUNK_SECONDS = 5
 _HANDSHAKE_AFTER_JUNK_SECONDS = 20
 _JUNK_LINES_SHOWN = 20
 _HANDSHAKES = ("initialize", "server/discover")
@@ -195,7 +195,7 @@ class Upstream:
         for entry in self.open.values():
             if not entry.has_seen_junk:
                 entry.has_seen_junk = True
-                seconds = _HANDSHAKE_AFTER_JUNK_SECONDS if entry.request.method in _HANDSHAKES else AFTER_JUNK_SECONDS
+                seconds = _HANDSHAKE_AFTER_JUNK_SECONDS if entry.request.method in _HANDSHAKES else _AFTER_JUNK_SECONDS
                 self._time(entry, min(seconds, self._timeout or seconds), f"printed {what}, and no answer")
 
     def _time(self, entry: _Open, seconds: float, problem: str = "") -> None:

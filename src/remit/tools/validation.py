@@ -16,7 +16,7 @@ from remit.tools import arguments, templates
 from remit.tools.manifest import NAME, NAME_RULE, Argument, Http, Limited, Manifest, ProjectType, Reader
 from remit.tools.templates import PLACEHOLDER, SECRET
 
-OWN_PLACEHOLDERS = ("_scan_id", "_output_file", "_evidence_dir")
+_OWN_PLACEHOLDERS = ("_scan_id", "_output_file", "_evidence_dir")
 _SHELLS = ("sh", "bash", "dash", "zsh", "ksh")
 _FRAMING = ("host", "content-length", "transfer-encoding")
 
@@ -101,7 +101,7 @@ def _check_command(
     reader: Reader, manifest: Manifest, declared: Mapping[str, Argument], template: str, where: tuple[str, ...]
 ) -> None:
     command = manifest.command
-    plain = [*declared, *command.defaults, *OWN_PLACEHOLDERS]
+    plain = [*declared, *command.defaults, *_OWN_PLACEHOLDERS]
     for name, value in command.defaults.items():
         with _at(reader, "command", "defaults", name):
             templates.words(arguments.as_text(value))

@@ -1,5 +1,4 @@
 import json
-from datetime import timedelta
 
 import pytest
 from openshell._proto import openshell_pb2 as api
@@ -140,7 +139,6 @@ def test_the_states_of_a_check(server, gateway):
     good = gateway.check()
     assert (good.state, good.version) == ("handshake_verified", "0.1.7")
     assert [gateway.check(name).state for name in ("box", "absent")] == ["policy_readable", "handshake_verified"]
-    assert good.state_at(good.checked_at + timedelta(hours=1)) == "evidence_expired"
     for fault, state in {"down": "configured_unreachable", "refuse_caller": "identity_unconfirmed"}.items():
         server.faults.add(fault)
         assert gateway.check().state == state

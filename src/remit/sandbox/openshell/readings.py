@@ -1,10 +1,9 @@
 """What a gateway says of itself, and of one sandbox's policy."""
 
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Literal
 
-from remit.core import limits
 from remit.core.errors import RemitError
 from remit.core.redaction import recordable
 from remit.sandbox.openshell import policies
@@ -16,7 +15,6 @@ State = Literal[
     "identity_unconfirmed",
     "handshake_verified",
     "policy_readable",
-    "evidence_expired",
 ]
 
 _SELF_APPROVING = "whatever the gateway approves by itself, since proposal_approval_mode is auto"
@@ -34,11 +32,6 @@ class Health:
     @property
     def is_ok(self) -> bool:
         return self.state in ("handshake_verified", "policy_readable")
-
-    def state_at(self, now: datetime) -> State:
-        """For a check that was kept: a good answer says nothing about much later."""
-        is_old = now - self.checked_at > timedelta(seconds=limits.OPENSHELL_EVIDENCE_SECONDS)
-        return "evidence_expired" if self.is_ok and is_old else self.state
 
 
 @dataclass(frozen=True, slots=True)

@@ -21,7 +21,7 @@ from remit.tools.project import Project, checked_files
 if TYPE_CHECKING:
     from remit.shell.workspace import Workspace
 
-SAVE = "ctrl+s"
+_SAVE = "ctrl+s"
 
 
 def drafting(request: str, example: str) -> Handler:
@@ -45,7 +45,7 @@ async def assist(work: "Workspace", task: str) -> None:
         cautions.append('The constraints require verified schemas. That is [schemapin] mode = "strict" in remit.toml.')
     lines = [each for text in cautions for each in (line((text, "yellow"), lead=("note ", "bold yellow")), Line())]
     title = f"Draft of {counted(len(edits), 'file')}, checked and not saved"
-    work.drafted = Review(title, lines + saving.diff_of(edits), {SAVE: "save and sign"}, "not now"), edits
+    work.drafted = Review(title, lines + saving.diff_of(edits), {_SAVE: "save and sign"}, "not now"), edits
     if work.window.prompt.text or result.status:
         work.say(line((f"{title}. /draft shows it.", "yellow")))
     else:
@@ -80,7 +80,7 @@ async def trust(work: "Workspace", _: str) -> None:
     # A Trust keeps digests only, so there is no earlier text to compare with.
     shown = [Edit(projects.from_project(name), files.get(name, ""), files.get(name)) for name in changed]
     title = f"{counted(len(changed), 'file')} that you have not signed"
-    if await work.window.review(Review(title, saving.diff_of(shown), {SAVE: "sign"}, instead="Run `remit trust`.")):
+    if await work.window.review(Review(title, saving.diff_of(shown), {_SAVE: "sign"}, instead="Run `remit trust`.")):
         saving.sign(work.home, work.root, files)
         work.say(line(("Signed ", "green"), ", ".join(each.path for each in shown)))
     else:

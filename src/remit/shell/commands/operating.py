@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from remit.shell.workspace import Workspace
 
 TARGETS = ("local", "cloudrun", "aws")
-AUDITS = ("list", "verify", "show", "inspect", "key", "reconcile", "retain", "prune", "export")
+_AUDITS = ("list", "verify", "show", "inspect", "key", "reconcile", "retain", "prune", "export")
 
 
 def passing(*command: str, usual: str = "") -> Handler:
@@ -45,8 +45,8 @@ async def audit(work: "Workspace", rest: str) -> None:
     if first == "export":
         raise RemitError("An export is for a file, and not for this screen", "Run `remit audit export > FILE`.")
     if first == "prune":
-        await at_the_terminal(work, "audit", first, *more)
-    elif first in AUDITS:
+        await _at_the_terminal(work, "audit", first, *more)
+    elif first in _AUDITS:
         await work.remit("audit", first, *more)
     elif first.startswith("-"):
         await work.remit("audit", "list", first, *more)
@@ -61,7 +61,7 @@ async def audit(work: "Workspace", rest: str) -> None:
 async def skills(work: "Workspace", rest: str) -> None:
     verb, *more = words_of(rest) or ["list"]
     if verb in ("add", "install", "update", "remove") and more:
-        await at_the_terminal(work, "skills", "add" if verb == "install" else verb, *more)
+        await _at_the_terminal(work, "skills", "add" if verb == "install" else verb, *more)
     else:
         await work.remit("skills", "add" if verb == "install" else verb, *more)
 
@@ -71,7 +71,7 @@ async def secrets(work: "Workspace", rest: str) -> None:
     if verb == "get":
         raise RemitError("remit never shows a secret", "/secrets check NAME says whether a tool would find it.")
     if verb == "rekey":
-        await at_the_terminal(work, "secrets", verb, *more)
+        await _at_the_terminal(work, "secrets", verb, *more)
     elif verb != "set" or not more:
         await work.remit("secrets", "remove" if verb == "delete" else verb, *more)
     elif value := await work.window.secret(f"Value of {more[0]}"):
@@ -103,7 +103,7 @@ async def deploy(work: "Workspace", rest: str) -> None:
         raise RemitError("The plan has changed since it was shown, so nothing was deployed", "Run /deploy again.")
 
 
-async def at_the_terminal(work: "Workspace", *arguments: str) -> None:
+async def _at_the_terminal(work: "Workspace", *arguments: str) -> None:
     """A command that shows something and then asks does both itself, so what is agreed to is what it showed."""
     with work.window.handed_over():
         status = await asyncio.to_thread(work.children.run_at_the_terminal, arguments)

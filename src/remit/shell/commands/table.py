@@ -26,7 +26,7 @@ _KEYS = {
 async def describe(work: "Workspace", wanted: str) -> None:
     if not wanted:
         work.say(first := hint("Plain text goes to the assistant, and @AGENT TEXT to an agent."), Line())
-        for title, commands in GROUPS.items():
+        for title, commands in _GROUPS.items():
             rows: Rows = [[(f"  {each.name} {each.usage}".ljust(25), "cyan"), each.about] for each in commands]
             work.say(line((title, "bold")), *table(rows), Line())
         work.say(
@@ -55,7 +55,7 @@ def _draft(name: str, usage: str, about: str, request: str, example: str) -> Com
     return Command(name, usage, about, drafting(request, f"{name} {example}"), takes_prose=True)
 
 
-GROUPS = {
+_GROUPS = {
     "Write": [
         _draft(
             "/spawn",
@@ -166,5 +166,5 @@ GROUPS = {
         Command("/quit", "", "Leave", talking.leave, also=["/exit"]),
     ],
 }
-COMMANDS = [each for commands in GROUPS.values() for each in commands]
+COMMANDS = [each for commands in _GROUPS.values() for each in commands]
 BY_NAME = {name: each for each in COMMANDS for name in (each.name, *each.also)}
