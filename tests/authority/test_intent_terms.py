@@ -25,7 +25,10 @@ def intent(text):
 def test_each_condition_on_an_argument_must_hold(condition, good, bad):
     terms = intent(f'[[argument]]\nname = "to"\n{condition}')
     calls = freeze("mail", {"to": good} if good else {}), freeze("mail", {"to": bad})
-    assert [[each.rule for each in judge_intent(terms, call, (), **WHERE)] for call in calls] == [[], ["intent.argument"]]
+    assert [[each.rule for each in judge_intent(terms, call, (), **WHERE)] for call in calls] == [
+        [],
+        ["intent.argument"],
+    ]
 
 
 def test_an_intent_vouches_only_for_what_it_spells_out():
@@ -35,7 +38,12 @@ def test_an_intent_vouches_only_for_what_it_spells_out():
     )
     call, message = freeze("mail", {"to": "a", "cc": "a", "bcc": "a"}), Effect(Kind.MESSAGE, "a")
     assert [terms.names(message, each, call, **WHERE) for each in ("/to", "/cc", "/bcc")] == [True, False, False]
-    effects = [(Kind.DELETE, "/h/p/old/a"), (Kind.DELETE, "/h/older/a"), (Kind.DELETE, "/h/p/a"), (Kind.WRITE, "/h/p/a")]
+    effects = [
+        (Kind.DELETE, "/h/p/old/a"),
+        (Kind.DELETE, "/h/older/a"),
+        (Kind.DELETE, "/h/p/a"),
+        (Kind.WRITE, "/h/p/a"),
+    ]
     assert [terms.names(Effect(*each), "/path", call, **WHERE) for each in effects] == [True, True, False, False]
 
 

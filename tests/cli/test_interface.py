@@ -80,6 +80,18 @@ def test_a_wrong_flag_is_wrong_usage(capsys):
     assert re.fullmatch(r"(remit: .* See `remit( \w+)? --help`\.\n){3}", capsys.readouterr().err)
 
 
+def test_help_never_runs_a_command(user):
+    assert "Usage: remit addresses add" in user.remit("help", "addresses", "add", "email", "a@example.com", "--").stdout
+    assert not user.state.root.exists()
+
+
+def test_policies_that_are_not_read_are_pointed_out(user):
+    user.remit("init")
+    (user.project / "policies/eval").mkdir()
+    (user.project / "policies/eval/a.cedar").write_text("forbid (principal, action, resource);")
+    assert "policies/eval/a.cedar is not read" in user.remit("run", "assistant", "-i", "a", status=1).stderr
+
+
 def test_a_command_to_explain_needs_no_quotes(user):
     assert user.json("explain", "git", "push", "-f")["rule"] == "remote-history"
 

@@ -29,6 +29,8 @@ from remit.tools.project import root_of
 if TYPE_CHECKING:
     from remit.policy.cedar import Policies
 
+# Symbiont reads these for parts that remit does not have.
+_UNREAD = ("policies/managed-cli/", "policies/eval/")
 _TRUST = "Read the change, and sign it with `remit trust`."
 
 _SECRET_VARIABLES = ("TOOLCLAD_SECRET_", "QDRANT_API_KEY", "REMIT_MASTER_KEY", "SYMBIONT_MASTER_KEY")
@@ -83,6 +85,11 @@ class AgentProject:
         self.signed = projects.own_files(str(self.root))
         self.texts = {projects.from_project(name): text for name, text in self.signed.items()}
         self.settings, self.warnings = read_settings(self.texts)
+        self.warnings += [
+            f"{name} is not read. Move it to policies/, or to policies/run/."
+            for name in self.texts
+            if name.startswith(_UNREAD)
+        ]
         self._sources: dict[str, Source] = {}
         self._added: dict[str, Source] = {}
 

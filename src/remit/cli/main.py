@@ -29,7 +29,7 @@ def _dispatch(arguments: list[str]) -> int | None:
         case ["--version" | "version"]:
             return print(remit.__version__)
         case ["help", *names]:
-            arguments = [*names, "--help"]
+            arguments = [*(name for name in names if name[:1] != "-"), "--help"]
     from cyclopts import CycloptsError
 
     from remit.cli import terminal
