@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test lint bench bench-gate bench-ledger bench-policy bench-up bench-fleet bench-agents bench-knowledge bench-console bench-mcp bench-sandbox bench-shell bench-skills mcp-servers symbiont-sdk axe dojo controls fuzz lock release wheels
+.PHONY: setup demo test lint bench bench-gate bench-ledger bench-policy bench-up bench-fleet bench-agents bench-knowledge bench-console bench-mcp bench-sandbox bench-shell bench-skills mcp-servers symbiont-sdk axe dojo controls fuzz lock release fixtures wheels
 
 setup: .venv/.ready
 
@@ -122,6 +122,10 @@ fuzz: setup
 # KEY is the SSH key that signs, and EXTRAS are those that the offline bundle should hold too.
 release: setup
 	$(BIN)/python -m scripts.release build dist $(if $(KEY),--key $(KEY)) $(if $(EXTRAS),--extras $(EXTRAS))
+
+# The state folder and fleet database that every later version must open. Needs bubblewrap and PostgreSQL's server.
+fixtures: setup
+	$(BIN)/python -m tests.formats.make
 
 # What the tests of releasing build their bundles from.
 wheels: setup

@@ -60,10 +60,13 @@ class Production(contextlib.ExitStack):
         server.client = self.enter_context(httpx2.Client(base_url=server.about["url"], timeout=60))
         return server
 
-    def team(self, server, tenant="blue"):
+    def people(self, server):
         def person(tenant, subject, roles):
             claims = {"iss": self.settings["oidc_issuer"], "aud": "fleet", "exp": time.time() + 3600, "sub": subject}
             token = jwt.encode(claims | {"tenant_id": tenant, "roles": roles}, self._key, "EdDSA", {"kid": "only"})
             return Person(server.client, token)
 
-        return Team(server.client, person, tenant)
+        return person
+
+    def team(self, server, tenant="blue"):
+        return Team(server.client, self.people(server), tenant)

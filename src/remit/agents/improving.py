@@ -16,6 +16,7 @@ from remit.core import limits
 from remit.core.calls import Call, digest_of_value
 from remit.core.errors import RemitError
 from remit.core.files import read_bytes, write_atomically
+from remit.core.formats import refuse_newer
 from remit.core.home import Home
 from remit.core.labels import Label, Sensitivity
 from remit.gate import projects
@@ -141,8 +142,9 @@ def load(home: Home, name: str) -> Change:
     path = home.improvements / f"{name.lower()}.json"
     if not (name.replace("-", "").isalnum() and path.is_file()):
         raise RemitError(f"There is no proposed change {name}", "See `remit improve list`.")
+    refuse_newer(data := read_bytes(path, 32 * limits.MIB), path)
     try:
-        return msgspec.json.decode(read_bytes(path, 32 * limits.MIB), type=Change)
+        return msgspec.json.decode(data, type=Change)
     except ValueError:
         raise RemitError(f"{path} is damaged", "Delete it.") from None
 

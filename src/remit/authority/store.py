@@ -23,6 +23,7 @@ from remit.authority.records import (
 from remit.core import limits
 from remit.core.errors import REPAIR, RemitError
 from remit.core.files import read_bytes, stamp, write_atomically
+from remit.core.formats import refuse_newer
 from remit.core.signing import Domain, Signer, is_signed
 
 R = TypeVar("R", bound=Record)
@@ -171,8 +172,9 @@ class AuthorityStore:
         return self._folder / f"{record.id}.json"
 
     def _read(self, path: Path) -> Record:
+        refuse_newer(data := read_bytes(path, 8 * limits.DOCUMENT_BYTES), path)
         try:
-            envelope = msgspec.json.decode(read_bytes(path, 8 * limits.DOCUMENT_BYTES), type=_Envelope)
+            envelope = msgspec.json.decode(data, type=_Envelope)
             if is_signed(self._signer.public_key, Domain.AUTHORITY, bytes(envelope.record), envelope.signature):
                 record: Record = msgspec.json.decode(envelope.record, type=Record)
                 return record

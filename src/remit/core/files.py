@@ -12,6 +12,7 @@ from pathlib import Path
 
 from remit.core import limits
 from remit.core.errors import DamagedError, RemitError, explained
+from remit.core.formats import refuse_newer
 
 _AT_FDCWD = -100
 # RENAME_EXCHANGE on Linux, and RENAME_SWAP on macOS.
@@ -109,8 +110,9 @@ def create_secret(path: Path) -> None:
 
 
 def read_secret(path: Path, remedy: str = "Put a copy back, or move it away with what it encrypts.") -> bytes:
-    if match := _SECRET.fullmatch(read_bytes(path, 1024)):
+    if match := _SECRET.fullmatch(data := read_bytes(path, 1024)):
         return bytes.fromhex(match[1].decode())
+    refuse_newer(data, path)
     raise DamagedError(f"The key {path} is damaged", remedy)
 
 

@@ -12,6 +12,7 @@ from remit.authority.bundles import Bundle, Quarantined
 from remit.core import limits
 from remit.core.errors import RemitError
 from remit.core.files import read_bytes, stamp, write_atomically
+from remit.core.formats import refuse_newer
 from remit.core.home import Home
 from remit.core.signing import Domain, is_signed
 from remit.gate.team_judge import TeamJudge
@@ -97,6 +98,7 @@ def opened_bundle(data: bytes, membership: Membership) -> Team:
         is_fleets = stored.key in (membership.fleet_key, membership.bundle_key)
         if not (is_fleets and is_signed(stored.key, Domain.BUNDLE, stored.body.encode(), stored.signature)):
             raise BundleError("The team's policy is not as the fleet signed it", _SYNC)
+        refuse_newer(stored.body.encode(), "The team's policy", BundleError)
         bundle = msgspec.json.decode(stored.body, type=Bundle)
     except (ValueError, RecursionError):
         raise BundleError("The team's policy is damaged", _SYNC) from None
@@ -126,8 +128,10 @@ def _team_in(record: Path, bundle: Path, _stamps: object) -> Team:
 
 
 def _read_membership(path: Path) -> Membership:
+    data = b""
     try:
-        return msgspec.json.decode(read_bytes(path, limits.DOCUMENT_BYTES), type=Membership)
+        return msgspec.json.decode(data := read_bytes(path, limits.DOCUMENT_BYTES), type=Membership)
     except (OSError, RemitError, ValueError):
+        refuse_newer(data, "This device's record of its fleet", BundleError)
         remedy = "Run `remit fleet leave` in a terminal, and join again with a new code."
         raise BundleError("This device's record of its fleet is missing or damaged", remedy) from None

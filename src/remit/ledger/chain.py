@@ -13,6 +13,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from remit.core.errors import RemitError
+from remit.core.formats import refuse_newer
 from remit.core.signing import Domain, Signer, is_signed
 from remit.ledger.receipts import Receipt
 
@@ -103,6 +104,7 @@ def is_anchor(line: bytes) -> bool:
 
 
 def read_header(line: bytes) -> Header:
+    refuse_newer(line, "The ledger", LedgerError)
     return _decode(line, Header, "The first line is not the header of a remit ledger")
 
 
@@ -111,6 +113,7 @@ def read_receipt(line: bytes) -> Receipt:
 
 
 def read_checkpoint(line: bytes, public_key: str) -> Head:
+    refuse_newer(line, "The checkpoint", LedgerError)
     outer = _decode(line, _CheckpointLine, "The checkpoint is missing or damaged, so receipts may have been cut off")
     is_exact = msgspec.json.encode(outer) == line
     if not (is_exact and is_signed(public_key, Domain.CHECKPOINT, bytes(outer.checkpoint), outer.signature)):

@@ -263,7 +263,7 @@ class Ledger:
             if written or head.receipts:
                 self._compare(connection, head, chain.read_checkpoint(written, self._signer.public_key))
         except LedgerError as error:
-            raise LedgerError(error.problem, REPAIR) from None
+            raise LedgerError(error.problem, error.remedy or REPAIR) from None
         self._write_checkpoint(checkpoint, head)
         os.fsync(checkpoint)
         return head

@@ -21,6 +21,7 @@ from remit.authority.records import Record
 from remit.core import limits, times
 from remit.core.errors import RemitError
 from remit.core.files import sync_folder
+from remit.core.formats import refuse_newer
 from remit.core.home import Home
 from remit.gate import upkeep
 from remit.gate.gate import Gate
@@ -186,7 +187,8 @@ def _is_ordinary(member: zipfile.ZipInfo) -> bool:
 def _manifest(archive: zipfile.ZipFile, title: str) -> Manifest:
     try:
         with archive.open(_MANIFEST) as file:
-            return msgspec.json.decode(file.read(limits.KIB), type=Manifest)
+            refuse_newer(data := file.read(limits.KIB), title)
+        return msgspec.json.decode(data, type=Manifest)
     except (KeyError, ValueError):
         raise RemitError(f"{title} is not a backup that this remit can read") from None
 
