@@ -86,7 +86,7 @@ class Workplace:
             }
             mounts = [each._replace(access=access) for path, each in paths.items() if (access := least[path])]
         names = (*_OWN_FOLDERS, *self._run.runtime.project.texts)
-        fixed = {str(path) for name in names if (path := (self.root / name).resolve()).exists()}
+        fixed = {os.path.realpath(path) for name in names if os.path.exists(path := f"{self.root}/{name}")}
         outermost = (path for path in sorted(fixed) if not fixed & set(map(str, Path(path).parents)))
         mounts += [Mount(path, "read") for path in outermost if access_to(path, mounts) == "write"]
         mounts += [Mount(path, "hidden") for path in self._unseen() if access_to(path, mounts) in ("read", "write")]

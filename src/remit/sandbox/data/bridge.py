@@ -4,26 +4,35 @@
     bridge.py SOCKET HOST PORT                                    is ssh's ProxyCommand
 
 It uses only the standard library of any Python 3, since it may run in an image. It decides nothing.
-Each command with a network waits for its imports, so it does without `typing`.
+Each command with a network waits for its imports. So it uses the built-in halves of `socket`, `signal` and `threading`,
+which together would triple the time that Python takes to start.
 """
 
 from __future__ import annotations
 
-import contextlib
+import _thread
 import os
-import signal
-import socket
 import sys
-import threading
-from collections.abc import Callable
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+    import socket
+    from collections.abc import Callable
+else:
+    import _signal as signal
+    import _socket as socket
+
+
+def quietly(work: Callable[..., object], *arguments: object) -> None:
+    try:
+        work(*arguments)
+    except OSError:
+        return
 
 
 def in_background(work: Callable[..., None], *arguments: object) -> None:
-    def quietly() -> None:
-        with contextlib.suppress(OSError):
-            work(*arguments)
-
-    threading.Thread(target=quietly, daemon=True).start()
+    _thread.start_new_thread(lambda: quietly(work, *arguments), ())
 
 
 def copy(source: int, sink: int) -> None:
@@ -63,19 +72,30 @@ def forward(client: socket.socket, request: str) -> None:
         join(client, outside)
 
 
+def listening(port: int) -> socket.socket:
+    listener = socket.socket()
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    listener.bind(("127.0.0.1", port))
+    listener.listen()
+    return listener
+
+
 def listen(listener: socket.socket, request: str) -> None:
     while True:
-        in_background(forward, listener.accept()[0], request)
+        descriptor, _ = listener._accept()  # type: ignore[attr-defined]
+        in_background(forward, socket.socket(fileno=descriptor), request)
 
 
 def publish(port: int) -> None:
     """Each connection waits outside until someone comes to that port."""
+    from socket import create_connection
+
     while True:
         outside, is_granted = reach(f"PUBLISH {port}")
         if not is_granted:
             return
         try:
-            join(outside, socket.create_connection(("localhost", port)))
+            join(outside, create_connection(("localhost", port)))
         except OSError:
             outside.close()
 
@@ -83,18 +103,15 @@ def publish(port: int) -> None:
 def take_foreground() -> None:
     """A shell hands the terminal back to the group that it started in, which must be one that it can see."""
     signal.signal(signal.SIGTTOU, signal.SIG_IGN)
-    with contextlib.suppress(OSError):
-        os.setpgid(0, 0)
-        os.tcsetpgrp(0, os.getpid())
+    quietly(os.setpgid, 0, 0)
+    quietly(os.tcsetpgrp, 0, os.getpid())
     signal.signal(signal.SIGTTOU, signal.SIG_DFL)
 
 
 def supervise(proxy: str, forwarded: str, published: str, *command: str) -> int:
     listeners = []
     for port in filter(None, [proxy, *forwarded.split(",")]):
-        listeners.append(
-            (socket.create_server(("127.0.0.1", int(port))), "" if port == proxy else f"CONNECT 127.0.0.1:{port}")
-        )
+        listeners.append((listening(int(port)), "" if port == proxy else f"CONNECT 127.0.0.1:{port}"))
     # The terminal sends these to the command as well, which decides what they mean.
     keys = (signal.SIGINT, signal.SIGQUIT)
     child = os.fork()
@@ -119,9 +136,8 @@ def supervise(proxy: str, forwarded: str, published: str, *command: str) -> int:
         pid, status = os.waitpid(-1, os.WUNTRACED)
         if pid == child and os.WIFSTOPPED(status):
             # After Ctrl-Z there is no shell here to bring it back.
-            with contextlib.suppress(OSError):
-                os.kill(child, signal.SIGCONT)
-                os.killpg(child, signal.SIGCONT)
+            quietly(os.kill, child, signal.SIGCONT)
+            quietly(os.killpg, child, signal.SIGCONT)
         elif pid == child:
             return 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
 
