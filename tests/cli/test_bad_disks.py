@@ -43,7 +43,7 @@ def meet_fault(user, remedy):
     assert remedy in report["repairs"][0]
     assert not (user.state.root / "set-aside").exists()
     hook = user.hook_command()
-    user.remit("unprotect", "--yes")
+    assert "no longer protected" in user.remit("unprotect", "--yes").stdout
     assert json.loads(user.settings.read_text()) == json.loads(SETTINGS)
     return hook
 
@@ -81,9 +81,13 @@ def test_a_read_only_state_folder(tmp_path):
     play(lose_the_right_to_write, tmp_path, "--unshare-user", "--uid", "0", "--gid", "0", "--cap-add", "CAP_SYS_ADMIN")
 
 
-def test_a_hook_that_was_cut_short_denies(protected):
+def test_a_damaged_hook_denies_until_it_is_repaired(protected):
     script = protected.state.hook / "remit_hook.py"
     lines = script.read_text().splitlines(keepends=True)
     for count in range(len(lines)):
         script.write_text("".join(lines[:count]))
         assert protected.ask("ls")[0] == "deny", count
+    [compiled] = protected.state.hook.glob("__pycache__/*")
+    compiled.write_bytes(compiled.read_bytes()[:100])
+    protected.remit("doctor", "--repair")
+    assert protected.ask("ls")[0] == "silent"

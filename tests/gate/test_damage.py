@@ -90,6 +90,23 @@ def test_an_approval_does_not_come_back_with_an_older_session_store(bench, tmp_p
     assert bench.verdict(HARM, approvals="inbox", resumes=held.id) == "hold"
 
 
+def test_a_gate_that_outlives_a_repair_takes_up_the_new_session_key(bench):
+    bench.bash("ls")
+    DAMAGE["garbage"](bench.state.session_key)
+    upkeep.repair_state(bench.state)
+    assert bench.verdict(HARM, approvals="inbox") == "hold"
+    assert failing(bench) == {}
+
+
+def test_repair_restores_an_emptied_baseline_and_leaves_a_policy_that_it_cannot_read(bench):
+    baseline = bench.state.policies / "baseline.cedar"
+    DAMAGE["emptied"](baseline)
+    assert "Restored the baseline" in upkeep.repair_state(bench.state)[0]
+    DAMAGE["garbage"](baseline)
+    assert (upkeep.repair_state(bench.state), bench.verdict("ls")) == ([], "deny")
+    assert "move it away" in failing(bench)["policies"]
+
+
 def test_a_deleted_record_is_noticed_and_named(bench):
     [revocation] = bench.change(Revoke(bench.issue(profile_text("coding"), agent="claude-code").id))
     bench.bash("ls")

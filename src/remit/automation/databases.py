@@ -1,6 +1,7 @@
 """One way to use SQLite and PostgreSQL."""
 
 import contextlib
+import sqlite3
 import threading
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
+from remit.core import database
 from remit.core.errors import RemitError, UsageError
 
 Tx = sa.Connection
@@ -26,6 +28,7 @@ class Database:
 
     def __init__(self, place: str | Path) -> None:
         self.is_shared = isinstance(place, str)
+        self._file = None if isinstance(place, str) else place
         self.engine = _postgresql(place) if isinstance(place, str) else _sqlite(place)
         # SQLite's own way of waiting for a writer is to sleep.
         self._turn = contextlib.nullcontext() if self.is_shared else threading.Lock()
@@ -35,14 +38,14 @@ class Database:
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[Tx]:
-        with failures(), self._turn, self.engine.begin() as tx:
+        with failures(self._file), self._turn, self.engine.begin() as tx:
             if not self.is_shared:
                 tx.exec_driver_sql("BEGIN IMMEDIATE")
             yield tx
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[Tx]:
-        with failures(), self.engine.connect() as tx:
+        with failures(self._file), self.engine.connect() as tx:
             yield tx
 
     def insert(self, table: sa.Table) -> postgresql.Insert | sqlite.Insert:
@@ -92,9 +95,13 @@ def _postgresql(text: str) -> sa.Engine:
 
 
 @contextlib.contextmanager
-def failures() -> Iterator[None]:
+def failures(file: Path | None = None) -> Iterator[None]:
     try:
         yield
     except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
+        if file and isinstance(error, sa.exc.DBAPIError) and isinstance(error.orig, sqlite3.Error):
+            start_again = f"Stop remit's server, and put a copy of {file} back or move its folder away."
+            found = database.failure("The database", file, error.orig, start_again)
+            raise UnavailableError(found.problem, found.remedy) from None
         cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
         raise UnavailableError(f"The database cannot be used: {cause}") from None

@@ -1,6 +1,7 @@
 """`remit doctor`."""
 
 import os
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -100,6 +101,8 @@ def _repair(home: Home, protected: list[Protection]) -> Iterator[str]:
     yield from upkeep.repair_state(home)
     yield from runs.clean_up(home)
     yield from journal.recover(home)
+    # Python trusts a compiled copy by its date alone.
+    shutil.rmtree(home.hook / "__pycache__", ignore_errors=True)
     if launcher.stale_files(home, HOSTS.values()):
         launcher.install_files(home, HOSTS.values())
         yield f"Rewrote the hook's files in {home.hook}."

@@ -1,6 +1,7 @@
 """`remit protect` and `remit unprotect`."""
 
 import os
+from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import Parameter, validators
@@ -110,7 +111,7 @@ def unprotect(host: str | None = None, /, *, yes: Yes = False, json: Json = Fals
         title, state = change.protection.host.title, "no longer protected" if change.changed else "not protected"
         if change.protection.has_managed_hook:
             state = "still protected by its managed settings. Root can end that: remit fleet managed --uninstall"
-        elif protecting.is_protected(change.protection, records.project_of()):
+        elif change.protection.status(Path(records.project_of())).configured:
             state = "still protected by remit's plugin. Uninstall that in the host"
         say(f"{title}: {change.error}" if change.error else f"{title} is {state}.")
     if json:

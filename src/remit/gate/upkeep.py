@@ -12,7 +12,7 @@ from remit.authority.store import Authority, AuthorityStore
 from remit.core import limits, times
 from remit.core.data import shipped_text
 from remit.core.errors import REPAIR, DamagedError, RemitError, explained
-from remit.core.files import read_secret, require_room, write_atomically
+from remit.core.files import read_secret, require_room, stamp, write_atomically
 from remit.core.home import Home
 from remit.core.signing import Signer
 from remit.gate.membership import has_joined, team_of
@@ -121,7 +121,12 @@ def check_state(home: Home) -> list[Check]:
         raise RemitError("No Grant is in force, so every call is denied", "Run `remit grant issue`.")
 
     def policies() -> str:
-        if count := len(load_folder(home.policies).policies):
+        try:
+            count = len(load_folder(home.policies).policies)
+        except RemitError as error:
+            # A repair leaves it alone, since it may be all that forbids something.
+            raise RemitError(error.problem, f"{error.remedy} If it is past mending, move it away.".strip()) from None
+        if count:
             return f"{count:,} in {home.policies}"
         raise RemitError(f"There are no policies in {home.policies}, so every call is denied")
 
@@ -153,9 +158,9 @@ def repair_state(home: Home) -> list[str]:
         except (RemitError, FileNotFoundError):
             done.append(f"Made a new key in {key}.")
             _set_aside(home, key)
-    had_policies = any(home.policies.glob("*.cedar"))
+    baseline = stamp(home.policies / "baseline.cedar")
     set_up(home)
-    if not had_policies:
+    if stamp(home.policies / "baseline.cedar") != baseline:
         done.append(f"Restored the baseline policy in {home.policies}.")
     try:
         with open_ledger(home) as ledger:

@@ -58,6 +58,9 @@ class Vault:
             self._connection.close()
         self._connection = None
         self._recent.clear()
+        # A repair may give the store a new key.
+        for name in ("_cipher", "_naming_key"):
+            vars(self).pop(name, None)
 
     @contextmanager
     def transaction(self, *, keep: bool = True) -> Iterator[None]:

@@ -89,7 +89,7 @@ async def _listen(home: Home, gate: Gate) -> None:
         loop.add_signal_handler(number, stopping.set)
     log.info("remit %s started, process %d", remit.__version__, os.getpid())
 
-    watched = (Path(remit.__file__), home.signing_key, *sides)
+    watched = (Path(remit.__file__), home.signing_key, home.service_lock, *sides)
     stamps = list(map(stamp, watched))
     timer, syncer = Timer(home), Syncer(home)
     while not stopping.is_set() and stamps == list(map(stamp, watched)):
