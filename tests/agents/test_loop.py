@@ -1,6 +1,7 @@
 import asyncio
 import itertools
 import threading
+import uuid
 
 import pytest
 
@@ -262,3 +263,11 @@ def test_a_run_gathers_its_tools_once(studio, monkeypatch):
 def test_a_secret_that_holds_a_shorter_one_is_masked_whole():
     token = "ghp_" + "a1B2" * 9
     assert screened(f"Use {token} now", token[4:16]) == "Use [redacted] now"
+
+
+def test_a_newer_remits_claim_is_not_taken_for_a_damaged_one(studio):
+    studio.run("Done.", invocation_id=(name := str(uuid.uuid4())))
+    claim = studio.user.state.invocations / name
+    claim.write_text(claim.read_text().replace("invocation/1", "invocation/2"))
+    with pytest.raises(RemitError, match="newer remit"):
+        studio.run(invocation_id=name)

@@ -13,6 +13,7 @@ from msgspec import Struct
 from remit.agents.results import RunResult
 from remit.core.errors import RemitError, UsageError
 from remit.core.files import write_atomically
+from remit.core.formats import refuse_newer
 from remit.core.home import Home
 from remit.gate.gate import Gate
 from remit.gate.vault import MONTH
@@ -107,7 +108,8 @@ def _repeat(gate: Gate, name: str, request: str) -> RunResult:
 
 
 def _read(home: Home, name: str) -> Claim:
+    refuse_newer(data := (home.invocations / name).read_bytes(), f"The claim on the invocation {name}")
     try:
-        return msgspec.json.decode((home.invocations / name).read_bytes(), type=Claim)
+        return msgspec.json.decode(data, type=Claim)
     except ValueError:
         raise RepeatError("unresolved", f"The claim on the invocation {name} is damaged", "Use a new id.", 2) from None

@@ -21,7 +21,7 @@ _SECONDS_TO_DIE = 5
 
 
 class _Record(Struct):
-    format: Literal["remit-run/1"]
+    format: Literal["remit-sandbox-run/1"]
     # For each folder to sweep, what in it could run outside and was there before.
     before: dict[str, planting.Found]
 
@@ -44,7 +44,7 @@ class Run:
 
 @contextlib.contextmanager
 def open_run(home: Home, swept: Sequence[str]) -> Iterator[Run]:
-    record = _Record("remit-run/1", {root: planting.look(root) for root in swept})
+    record = _Record("remit-sandbox-run/1", {root: planting.look(root) for root in swept})
     # It gets its name once it is locked, or another process could take it for one that was cut short.
     folder = home.runs / secrets.token_hex(8)
     folder.with_suffix(".new").mkdir(mode=0o700, parents=True)

@@ -5,6 +5,8 @@ from openshell._proto import openshell_pb2 as api
 
 from remit.core import limits
 from remit.core.errors import CutShortError, RemitError
+from remit.core.home import Home
+from remit.sandbox.openshell import history
 from remit.sandbox.openshell.backend import Gateway, MovedError, NotLoadedError, compile_grant, gateways
 from tests.support.openshell_gateway import OpenShellGateway, rule_for, usual_policy
 
@@ -183,3 +185,11 @@ def test_listing_gateways_changes_nothing_and_survives_a_damaged_one(server, con
     assert found == [("one", "plaintext", True, False), ("shared", "oidc", False, False), ("two", "", False, True)]
     assert "signs people in with oidc" in Gateway("shared").check().detail
     assert ((config / "openshell/active_gateway").read_text(), server.calls) == ("one", [])
+
+
+def test_a_newer_remits_history_is_not_taken_for_a_damaged_one(tmp_path):
+    history.keep(home := Home(tmp_path / "state"), "box", [])
+    [file] = home.openshell.rglob("*.json")
+    file.write_text(file.read_text().replace("history/1", "history/2"))
+    with pytest.raises(RemitError, match="newer remit"):
+        history.steps(home, "box")

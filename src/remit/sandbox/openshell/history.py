@@ -10,6 +10,7 @@ from remit.core import limits
 from remit.core.calls import digest_of
 from remit.core.errors import RemitError
 from remit.core.files import read_bytes, write_atomically
+from remit.core.formats import refuse_newer
 from remit.core.home import Home
 
 
@@ -30,7 +31,8 @@ def steps(home: Home, sandbox_id: str) -> list[Step]:
     path = _path(home, sandbox_id)
     try:
         most = 2 * limits.OPENSHELL_SNAPSHOTS * limits.OPENSHELL_REPLY_BYTES
-        return msgspec.json.decode(read_bytes(path, most), type=_Saved).steps
+        refuse_newer(data := read_bytes(path, most), path)
+        return msgspec.json.decode(data, type=_Saved).steps
     except FileNotFoundError:
         return []
     except msgspec.DecodeError:
