@@ -9,6 +9,7 @@ import time
 from datetime import UTC, datetime
 
 from remit.core import times
+from tests.formats.neutral import NeutralUser
 
 
 def _put_clock_back(made):
@@ -19,8 +20,11 @@ def _put_clock_back(made):
 
 
 def _run(words):
+    """`hook COMMAND` asks the hook that the fixture's version installed."""
     from remit.cli.main import run
 
+    if words[0] == "hook":
+        return 0, json.dumps(NeutralUser().ask(words[1])), ""
     with contextlib.redirect_stdout(io.StringIO()) as out, contextlib.redirect_stderr(io.StringIO()) as err:
         return run(words), out.getvalue(), err.getvalue()
 

@@ -54,7 +54,8 @@ def test_the_commands_read_the_state_folder(fixture, home, contained):
         contract list; addresses list --all; secrets check DEPLOY_TOKEN; mcp pins; mcp list; approvals list; skills list
         session list --limit 100; task check {task}; raw show {task}; findings accepted; status; improve list; cron list
         audit inspect {RUN}; jobs list; jobs holds; keys list; fleet status; shell --list-sessions; explain 'touch x'
-        agentpin issue assistant --audience example.org; doctor; restore ../saved.remit-backup --yes"""
+        agentpin issue assistant --audience example.org; hook ls; hook 'remit pause 1h'; doctor --repair
+        restore ../saved.remit-backup --yes"""
     commands = [each.strip() for each in re.split("[;\n]", commands)]
     asked = json.dumps([facts["made"], [[*shlex.split(each), "--json"] for each in commands]])
     answers = dict(zip(commands, json.loads(neutral.run(home, "tests.formats.reading", asked)), strict=True))
@@ -112,6 +113,8 @@ def test_the_commands_read_the_state_folder(fixture, home, contained):
         True,
     )
     assert said["agentpin issue assistant --audience example.org"]["urn"] == "urn:agentpin:example.com:assistant"
+    assert (said["hook ls"][0], said["hook 'remit pause 1h'"][0]) == ("silent", "deny")
+    assert "set-aside" not in str(said["doctor --repair"]["repairs"])
     assert said["restore ../saved.remit-backup --yes"]["receipts"] == facts["ledger"]["receipts"]
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from remit.core.decisions import Verdict
 from remit.gate.index import Index
 
-HEIGHT = 100
+_HEIGHT = 100
 
 _MOST_DAYS = 92
 # One denial among ten thousand calls must still show.
@@ -58,8 +58,8 @@ def _round_up(most: int) -> int:
 
 
 def _segments(counts: Counter[str], ceiling: int) -> list[Segment]:
-    heights = {str(each): max(HEIGHT * counts[each] / ceiling, _THINNEST) for each in Verdict if counts[each]}
-    shrink, top, found = min(1, HEIGHT / (sum(heights.values()) or 1)), float(HEIGHT), []
+    heights = {str(each): max(_HEIGHT * counts[each] / ceiling, _THINNEST) for each in Verdict if counts[each]}
+    shrink, top, found = min(1, _HEIGHT / (sum(heights.values()) or 1)), float(_HEIGHT), []
     for verdict, height in heights.items():
         top -= height * shrink
         found.append(Segment(verdict, round(top, 2), round(height * shrink, 2)))

@@ -55,7 +55,7 @@ class Door:
             await send(message)
 
         request = Request(scope)
-        answer = _refuse_strangers(request) or refuse_large(request) or self._refuse_signed_out(request)
+        answer = _refuse_strangers(request) or _refuse_large(request) or self._refuse_signed_out(request)
         await (answer or self._app)(scope, receive, send_with_headers)
 
     def _refuse_signed_out(self, request: Request) -> Response | None:
@@ -88,7 +88,7 @@ def _refuse_strangers(request: Request) -> Response | None:
     return None
 
 
-def refuse_large(request: Request) -> Response | None:
+def _refuse_large(request: Request) -> Response | None:
     length = request.headers.get("content-length", "0")
     if "transfer-encoding" in request.headers:
         return refusal(HTTPStatus.LENGTH_REQUIRED, "The request does not say how long it is")

@@ -25,7 +25,7 @@ class Area(NamedTuple):
     key: str
 
 
-AREAS = (
+_AREAS = (
     Area("overview", "Overview", "/", "o"),
     Area("agents", "Agents", "/agents", "a"),
     Area("permissions", "Permissions", "/permissions", "p"),
@@ -43,7 +43,7 @@ def page(request: Request, template: str, /, **context: Any) -> Response:
         waiting = len(desk.holds(State.PENDING))
         pause = next(iter(desk.authority.pauses(times.now())), None)
     news, session.news = session.news, []
-    frame = {"areas": AREAS, "waiting": waiting, "pause": pause, "news": news, "banner": desk.banner}
+    frame = {"areas": _AREAS, "waiting": waiting, "pause": pause, "news": news, "banner": desk.banner}
     return part(request, template, version=remit.__version__, **frame, **context)
 
 

@@ -22,7 +22,7 @@ from remit.core.files import stamp
 from remit.service import ports
 from remit.service.framing import Listener
 
-USUAL_PORT = 8740
+_USUAL_PORT = 8740
 
 _MOST_CONNECTIONS = 256
 
@@ -77,7 +77,7 @@ async def _run(
 
 def _listening(port: int | None) -> socket.socket:
     try:
-        return ports.listen("127.0.0.1", USUAL_PORT if port is None else port, "Choose another.")
+        return ports.listen("127.0.0.1", _USUAL_PORT if port is None else port, "Choose another.")
     except ports.PortError as error:
         if port is None and error.number == errno.EADDRINUSE:
             return _listening(0)

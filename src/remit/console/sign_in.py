@@ -14,8 +14,8 @@ from typing import TypeVar
 from remit.core import limits, times
 from remit.core.errors import RemitError
 
-CODE_LIFE = timedelta(minutes=5)
-CODE_TRIES = 5
+_CODE_LIFE = timedelta(minutes=5)
+_CODE_TRIES = 5
 SESSION_LIFE = timedelta(hours=24)
 
 # No two of these are easily taken for each other.
@@ -52,7 +52,7 @@ class Session(_Lasting):
 @dataclass(slots=True)
 class _Pairing(_Lasting):
     code: str = field(default_factory=_code)
-    tries: int = CODE_TRIES
+    tries: int = _CODE_TRIES
 
 
 @dataclass(slots=True)
@@ -83,7 +83,7 @@ class SignIn:
 
     def new_code(self) -> str:
         """Any earlier code stops working."""
-        self._pairing = _Pairing(CODE_LIFE)
+        self._pairing = _Pairing(_CODE_LIFE)
         return self._pairing.code
 
     def pair(self, code: str) -> Session:
@@ -100,7 +100,7 @@ class SignIn:
         return self._begin()
 
     def ask_to_connect(self) -> ConnectRequest:
-        request = ConnectRequest(CODE_LIFE)
+        request = ConnectRequest(_CODE_LIFE)
         self._requests = _with(self._requests, request.secret, request, limits.CONSOLE_CONNECT_REQUESTS)
         return request
 

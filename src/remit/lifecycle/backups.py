@@ -28,7 +28,7 @@ from remit.gate.gate import Gate
 from remit.gate.holds import State
 from remit.lifecycle import units
 
-SUFFIX = ".remit-backup"
+_SUFFIX = ".remit-backup"
 
 _MANIFEST = "backup.json"
 _NAME_BYTES = 255
@@ -68,7 +68,7 @@ def path_for(given: str) -> Path:
     path = Path(os.path.abspath(given))
     if path.is_dir() or os.path.basename(given) in ("", ".", ".."):
         return path / _new_name()
-    return path if path.name.endswith(SUFFIX) else path.with_name(path.name + SUFFIX)
+    return path if path.name.endswith(_SUFFIX) else path.with_name(path.name + _SUFFIX)
 
 
 def save(home: Home, path: Path) -> Manifest:
@@ -77,7 +77,7 @@ def save(home: Home, path: Path) -> Manifest:
         raise RemitError(f"{path} is there already", "Choose another name.")
     if not path.parent.is_dir():
         raise RemitError(f"There is no folder {path.parent}", "Make it first.")
-    with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".", suffix=SUFFIX) as file:
+    with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".", suffix=_SUFFIX) as file:
         manifest = write(home, file)
         file.flush()
         os.fsync(file.fileno())
@@ -163,7 +163,7 @@ def _scratch(home: Home) -> Iterator[Home]:
 
 
 def _new_name() -> str:
-    return f"{times.now():%Y%m%dT%H%M%S.%fZ}{SUFFIX}"
+    return f"{times.now():%Y%m%dT%H%M%S.%fZ}{_SUFFIX}"
 
 
 def _checked(copy: Home) -> int:

@@ -1,13 +1,14 @@
 """What discovery has found, how the things relate, and trying a model."""
 
 from collections import Counter
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from fastapi import APIRouter, Form, HTTPException, Request
+from fastapi import APIRouter, HTTPException, Request
 from fastapi.responses import Response
 
 from remit.console import replies
 from remit.console.desk import AtDesk, Desk
+from remit.console.forms import Text
 from remit.console.rendering import paged
 from remit.core.errors import RemitError
 from remit.core.redaction import recordable
@@ -50,7 +51,7 @@ def look_again(request: Request, desk: AtDesk) -> Response:
 
 
 @router.post("/models/test")
-def try_model(request: Request, desk: AtDesk, asset: Annotated[str, Form()]) -> Response:
+def try_model(request: Request, desk: AtDesk, asset: Text) -> Response:
     """The address and the key come from the host's settings as they are now, and never from the page."""
     wanted = next((each for each in desk.inventory.assets if each.id == asset and each.kind == "model"), None)
     for setup in setups(Search(Scope(), desk.environment)) if wanted else ():

@@ -14,6 +14,7 @@ from remit.authority.records import Grant
 from remit.authority.terms import Plain, Profile, Terms, parse_terms, profile_text, with_mode
 from remit.console import abilities, replies, words
 from remit.console.desk import AtDesk, Desk
+from remit.console.forms import Text
 from remit.console.preview import preview
 from remit.core import limits, times
 from remit.core.calls import digest_of_value
@@ -27,7 +28,6 @@ from remit.hosts.registry import HOSTS
 
 router = APIRouter(prefix="/permissions/editor")
 
-Text = Annotated[str, Form()]
 
 _ORIGIN = "the console"
 _TEXT = "The Grant's text"

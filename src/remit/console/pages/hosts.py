@@ -12,6 +12,7 @@ from remit.authority.store import Authority
 from remit.authority.terms import parse_terms
 from remit.console import replies
 from remit.console.desk import CHANNEL, AtDesk, Desk
+from remit.console.forms import Text
 from remit.console.pages.agents import tab_counts
 from remit.core import times
 from remit.core.calls import digest_of_value
@@ -109,9 +110,7 @@ def show_protect(request: Request, desk: AtDesk, name: str, approvals: Approvals
 
 
 @router.post("/hosts/{name}/protect")
-def protect(
-    request: Request, desk: AtDesk, name: str, seen: Annotated[str, Form()], approvals: Annotated[Approvals, Form()]
-) -> Response:
+def protect(request: Request, desk: AtDesk, name: str, seen: Text, approvals: Annotated[Approvals, Form()]) -> Response:
     launcher.refuse_throwaway_environment()
     plan = _as_seen(_to_protect(desk, name, approvals), seen)
     upkeep.set_up(desk.home)
@@ -132,7 +131,7 @@ def show_unprotect(request: Request, desk: AtDesk, name: str) -> Response:
 
 
 @router.post("/hosts/{name}/unprotect")
-def unprotect(request: Request, desk: AtDesk, name: str, seen: Annotated[str, Form()]) -> Response:
+def unprotect(request: Request, desk: AtDesk, name: str, seen: Text) -> Response:
     plan = _as_seen(protecting.plan([desk.protection(name)], Protection.without_hooks)[0], seen)
     protecting.uninstall(desk.home, [plan], CHANNEL)
     desk.look_again()

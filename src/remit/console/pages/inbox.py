@@ -14,6 +14,7 @@ from remit.authority.judge import SIGN_IN_RULE
 from remit.console import replies
 from remit.console.desk import AtDesk, Desk
 from remit.console.edits import edits_in
+from remit.console.forms import Text
 from remit.console.rendering import ROWS, as_texts
 from remit.core.errors import RemitError
 from remit.gate.approvals import refusal_to_answer
@@ -69,7 +70,7 @@ def answer(
     request: Request,
     desk: AtDesk,
     number: int,
-    digest: Annotated[str, Form()],
+    digest: Text,
     choice: Annotated[Literal["once", "session", "deny"], Form()],
 ) -> Response:
     if choice == "deny":

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from typing import Annotated
 
 import msgspec
-from fastapi import APIRouter, Form, Query, Request
+from fastapi import APIRouter, Query, Request
 from fastapi.responses import Response, StreamingResponse
 
 from remit.authority.records import RawPermit, RawStore, Retention
 from remit.console import replies
 from remit.console.desk import AtDesk
+from remit.console.forms import Text
 from remit.console.rendering import ROWS
 from remit.core import times
 from remit.core.errors import RemitError
@@ -22,7 +23,6 @@ from remit.ledger.chain import LedgerError
 
 router = APIRouter(prefix="/audit")
 
-Text = Annotated[str, Form()]
 
 _LINES_AT_ONCE = 500
 

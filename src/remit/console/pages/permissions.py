@@ -14,6 +14,7 @@ from remit.authority.terms import parse_terms
 from remit.console import replies, words
 from remit.console.abilities import in_brief, standings
 from remit.console.desk import AtDesk
+from remit.console.forms import Text
 from remit.console.rendering import paged
 from remit.core import limits, times
 from remit.core.calls import digest_of_value
@@ -90,9 +91,7 @@ def show_revoke(request: Request, desk: AtDesk, ids: Annotated[list[str] | None,
 
 
 @router.post("/revoke")
-def revoke(
-    request: Request, desk: AtDesk, ids: Annotated[list[str], Form(alias="id")], seen: Annotated[str, Form()]
-) -> Response:
+def revoke(request: Request, desk: AtDesk, ids: Annotated[list[str], Form(alias="id")], seen: Text) -> Response:
     with desk.gate():
         endings = _endings(desk.authority, ids)
         if len(endings) > 1 and any(each.widens for each in endings):

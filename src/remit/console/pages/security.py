@@ -8,6 +8,7 @@ from fastapi.responses import Response
 from remit.authority.records import Acceptance
 from remit.console import replies
 from remit.console.desk import AtDesk, Desk
+from remit.console.forms import Box, Text
 from remit.console.rendering import ROWS, paged
 from remit.core import times
 from remit.core.errors import RemitError
@@ -19,8 +20,6 @@ from remit.mcp import pins, seen
 from remit.skills.installed import accepted_findings
 
 router = APIRouter(prefix="/security")
-
-Text = Annotated[str, Form()]
 
 
 class Server(NamedTuple):
@@ -93,6 +92,6 @@ def accept_changes(request: Request, desk: AtDesk, server: Text, digest: Text) -
 
 
 @router.post("/settle")
-def settle(request: Request, desk: AtDesk, hold: Annotated[int, Form()], ran: Annotated[bool, Form()]) -> Response:
+def settle(request: Request, desk: AtDesk, hold: Annotated[int, Form()], ran: Box) -> Response:
     desk.sign(Settle(hold, ran))
     return replies.done(request, "", f"Hold {hold} is settled: it {'ran' if ran else 'did not run'}.")

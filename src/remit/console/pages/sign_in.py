@@ -1,14 +1,14 @@
 """Signing in and out. The routes are `async` because they share `SignIn` with the event loop."""
 
-from typing import Annotated
 
-from fastapi import APIRouter, Form, Request
+from fastapi import APIRouter, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse, Response
 
 from remit.console import replies
 from remit.console.desk import CHANNEL, AtDesk, Desk
 from remit.console.door import SIGN_IN, cookie_name
+from remit.console.forms import Text
 from remit.console.sign_in import SESSION_LIFE, Session
 from remit.core.errors import RemitError
 from remit.gate import upkeep
@@ -22,7 +22,7 @@ async def show(request: Request) -> Response:
 
 
 @router.post(SIGN_IN)
-async def pair(request: Request, desk: AtDesk, code: Annotated[str, Form()]) -> Response:
+async def pair(request: Request, desk: AtDesk, code: Text) -> Response:
     return await _welcome(request, desk, desk.sign_in.pair(code), "a pairing code")
 
 
@@ -33,7 +33,7 @@ async def ask_to_connect(desk: AtDesk) -> Response:
 
 
 @router.post(f"{SIGN_IN}/claim")
-async def claim(request: Request, desk: AtDesk, secret: Annotated[str, Form()]) -> Response:
+async def claim(request: Request, desk: AtDesk, secret: Text) -> Response:
     session = desk.sign_in.claim(secret)
     return await _welcome(request, desk, session, "a connect request") if session else JSONResponse({})
 

@@ -12,6 +12,7 @@ from fastapi.responses import Response
 
 from remit.console import replies
 from remit.console.desk import AtDesk, Desk
+from remit.console.forms import Box, Text
 from remit.console.reviews import Review
 from remit.core import limits
 from remit.core.calls import digest_of_value
@@ -25,8 +26,6 @@ from remit.skills.scanner.findings import Admission, with_accepted
 
 router = APIRouter(prefix="/agents/skills")
 
-Text = Annotated[str, Form()]
-Box = Annotated[bool, Form()]
 
 # What the commands advise, and the same for a person at these pages.
 _REMEDIES = {

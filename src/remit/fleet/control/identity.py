@@ -17,7 +17,7 @@ from remit.fleet.control.settings import Settings
 
 PROVIDER = "The identity provider"
 NAME_CHARS = 255
-DEV_LIFE = timedelta(hours=12)
+_DEV_LIFE = timedelta(hours=12)
 
 _PACE = Pace(fresh=timedelta(minutes=5), usable=timedelta(hours=1), rest=timedelta(seconds=10))
 _SKEW_SECONDS = 30
@@ -66,7 +66,7 @@ class Identity:
     def dev_token(self, principal: Principal) -> str:
         if not self.settings.is_dev:
             raise RemitError("Only --dev makes tokens of its own", "Get one from the identity provider.")
-        claims = {"iss": _DEV, "aud": _DEV, "exp": times.now() + DEV_LIFE, "sub": principal.subject}
+        claims = {"iss": _DEV, "aud": _DEV, "exp": times.now() + _DEV_LIFE, "sub": principal.subject}
         claims |= {self.settings.tenant_claim: principal.tenant, self.settings.roles_claim: list(principal.roles)}
         return jwt.encode(claims | {"name": principal.name}, self._dev_key, "EdDSA")
 

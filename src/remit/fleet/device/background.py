@@ -27,7 +27,7 @@ def pause(interval: float, failures: int) -> float:
     return backed_off * random.uniform(0.8, 1.2)  # noqa: S311
 
 
-def keep_in_step(home: Home) -> None:
+def _keep_in_step(home: Home) -> None:
     service, failures, progress = os.getppid(), 0, Progress.load(home)
     since = (times.now() - progress.answered_at).total_seconds() if progress.answered_at else float("inf")
     began = time.monotonic() - max(since, 0)
@@ -66,6 +66,6 @@ def _report(home: Home) -> None:
 if __name__ == "__main__":
     try:
         os.environ.update(read_membership(Home.locate()).variables)
-        (_report if "--report" in sys.argv else keep_in_step)(Home.locate())
+        (_report if "--report" in sys.argv else _keep_in_step)(Home.locate())
     except (RemitError, OSError) as error:
         sys.exit(str(error))

@@ -21,7 +21,7 @@ from remit.fleet.control.plane import Act, Row, action
 from remit.fleet.control.tables import changes, policies, targets
 
 # For this long after a deployment, the approval that allowed it also allows undoing it.
-UNDO = timedelta(hours=24)
+_UNDO = timedelta(hours=24)
 REVIEW = timedelta(hours=24)
 
 _COVERED = (
@@ -242,7 +242,7 @@ def _require(change: Row, *states: str) -> Row:
 
 def _can_undo(change: Row) -> bool:
     is_live = change["state"] in ("deploying", "effective") and change["kind"] == "change"
-    return bool(is_live and times.now() - change["deployed_at"] < UNDO)
+    return bool(is_live and times.now() - change["deployed_at"] < _UNDO)
 
 
 def _has_drifted(act: Act, policy: Row) -> bool:
