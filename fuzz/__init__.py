@@ -4,4 +4,4 @@ Each module has `seeds(folder)`, which yields inputs from the project's own case
 that gives a function of one input. That function raises if a property fails. `folder` is an empty scratch folder.
 """
 
-HARNESSES = ("shell", "symbi", "skill_archives", "backups", "hooks", "configs", "cedar", "documents")
+HARNESSES = ("shell", "symbi", "skills", "skill_archives", "backups", "hooks", "configs", "cedar", "documents")

@@ -16,6 +16,7 @@ HOOKS = {event: Hook("python /a/remit_hook.py", 30) for event in ("PreToolUse", 
 
 def seeds(_folder):
     yield from (f"h{before}{plugins}".encode() for before in cases.OTHERS for plugins in cases.PLUGINS)
+    yield b'h%YAML 1.2\n---\na: &x !!str "\\U000000e9"\n? [b]\n: *x\nplugins: {enabled: [*x]}\n...\n'
     yield b"c"
     yield b'c\xef\xbb\xbf{\r\n\t"a": [1.5e3, true, null, "\\u00e9",], // Mine.\r\n\t/* b */ "hooks": {}\r\n}\r\n'
     yield b'c{"hooks": {"PreToolUse": [{"matcher": "a", "hooks": [{"type": "command", "command": "theirs"}]}]}}'

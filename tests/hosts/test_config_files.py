@@ -11,6 +11,7 @@ from ruamel.yaml import YAML
 from remit.core.errors import RemitError
 from remit.hosts import jsonc
 from remit.hosts.host import Hook
+from remit.hosts.mcp_configs import Location, McpConfig
 from remit.hosts.registry import HOSTS
 
 PLUGINS = [
@@ -61,12 +62,20 @@ def test_yaml_that_is_also_json_stays_so(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("text", "line"), [("a: 1\nb: [\n", 3), ("- a", 1), ("a: 1\nplugins: 3\n", 2), ("a: 1\n\tb: 2", 2)]
+    ("text", "line"),
+    [("a: 1\nb: [\n", 3), ("- a", 1), ("a: 1\nplugins: 3\n", 2), ("a: 1\n\tb: 2", 2), ('a: "\\UFFFFFFFF"', 1)],
 )
 def test_yaml_that_cannot_be_edited_names_its_line(tmp_path, text, line):
     (tmp_path / "config.yaml").write_text(text)
     with pytest.raises(RemitError, match=f"config.yaml:{line}: "):
         HOSTS["hermes"].switched_on(tmp_path / "config.yaml")
+
+
+@pytest.mark.parametrize("text", ["%YAML 1.9\n---\na: 1", 'a: "\\UFFFFFFFF"', "a: !!bool x", "a: 2020-13-45"])
+def test_yaml_on_which_the_library_fails_is_refused(tmp_path, text):
+    (tmp_path / "config.yaml").write_text(text)
+    with pytest.raises(RemitError, match=r"config.yaml:1: .* is not valid YAML"):
+        McpConfig(Location(tmp_path / "config.yaml"))
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,11 @@ T = TypeVar("T")
 _Path = tuple[str | int, ...]
 
 _POSITION = re.compile(r"(.*) \(at line (\d+), column (\d+)\)", re.DOTALL)
+# tomllib's time and memory grow with the square of the number of dots in a key.
+_DEEP_KEY = re.compile(
+    r"""(?m)(?:^|[\[{,])[ \t]*+(?:(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+)"""
+    f"{{{limits.JSON_DEPTH}}}"
+)
 _PLAIN: dict[type, tuple[type, str, str]] = {
     inspect.StrType: (str, "text", "Write it in quotes."),
     inspect.BoolType: (bool, "true or false", "Write one of those, with no quotes."),
@@ -27,6 +32,8 @@ _PLAIN: dict[type, tuple[type, str, str]] = {
 def parse_toml(text: str) -> dict[str, Any]:
     """Return the table, or raise `FormatError`."""
     text = text.removeprefix("\ufeff")
+    if deep := _DEEP_KEY.search(text):
+        raise FormatError(f"a key has more than {limits.JSON_DEPTH} parts", text.count("\n", 0, deep.start()) + 1)
     try:
         return tomllib.loads(text)
     except RecursionError:

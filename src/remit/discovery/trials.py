@@ -11,7 +11,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from remit.core import limits
+from remit.core import http, limits
 from remit.core.errors import RemitError
 from remit.core.redaction import MASK, recordable
 from remit.discovery.assets import origin
@@ -126,19 +126,15 @@ def _exchange(
     """Return the status and the answer. No redirect is followed, and if it `is_direct` no proxy is used."""
     import httpx2  # It is slow to import.
 
-    content, deadline = b"", time.monotonic() + seconds
+    deadline = time.monotonic() + seconds
     try:
         with (
             httpx2.Client(timeout=seconds, trust_env=not is_direct, follow_redirects=False, headers=headers) as client,
             client.stream("POST" if body else "GET", address, json=body) as answer,
         ):
-            for chunk in answer.iter_bytes():
-                content += chunk
-                if len(content) > limits.MIB or time.monotonic() > deadline:
-                    raise RemitError("Its answer was too long, or too slow")
+            return answer.status_code, http.read_body(answer.iter_bytes(), "Its answer", limits.MIB, deadline)
     except httpx2.TimeoutException:
         raise RemitError(f"It did not answer in {seconds} seconds", "It may still be loading.") from None
     except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
         why = str(error).replace(key, MASK) if key else str(error)
         raise RemitError(f"It could not be reached ({recordable(why)})") from None
-    return answer.status_code, content

@@ -108,10 +108,8 @@ class McpConfig:
     def parsed(self, text: str) -> dict[str, Any]:
         try:
             value = self.format.read(text)
-        except (ValueError, TypeError, RecursionError) as error:
-            raise unreadable(
-                self.path, error if isinstance(error, FormatError) else FormatError("it cannot be read")
-            ) from None
+        except FormatError as error:
+            raise unreadable(self.path, error) from None
         if not isinstance(value, dict):
             raise unreadable(self.path, FormatError("the settings are not a table of names and values"))
         return value

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 from remit.core.documents import parse_toml
 from remit.core.errors import FormatError
 from remit.hosts import jsonc
+from remit.hosts.yaml_file import yaml_nodes, yaml_value
 
 Keys = Sequence[str]
 
@@ -119,15 +120,7 @@ class _Yaml:
     """ruamel.yaml would indent the whole file anew, so it is asked only where things are. JSON is valid YAML."""
 
     def read(self, text: str) -> Any:
-        from ruamel.yaml import YAML
-        from ruamel.yaml.error import YAMLError
-
-        try:
-            return YAML(typ="safe", pure=True).load(text) or {}
-        except YAMLError as error:
-            mark = getattr(error, "problem_mark", None)
-            problem = str(getattr(error, "problem", None) or error).partition("\n")[0].partition(" with value")[0]
-            raise FormatError(problem, mark.line + 1 if mark else 1) from None
+        return yaml_value(text) or {}
 
     def put(self, text: str, table: Keys, key: str, value: Any) -> str:
         mapping = self._node(text, table)
@@ -159,9 +152,7 @@ class _Yaml:
         return text[:first] + lines + text[_line_start(text, starts[dropped]) :]
 
     def _node(self, text: str, keys: Keys, pair_of: str | None = None) -> Any:
-        from ruamel.yaml import YAML
-
-        node = YAML(typ="safe", pure=True).compose(text)
+        node = yaml_nodes(text)
         for key in (*keys, *filter(None, [pair_of])):
             if not (pair := self._pair(node, key)):
                 raise FormatError(f"`{key}` comes from an anchor")

@@ -1,14 +1,42 @@
 """A settings file in YAML. One name is added to a list or taken out, and every other byte stays as it was."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import lru_cache
 from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
-from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
+from ruamel.yaml.nodes import MappingNode, SequenceNode
 
-from remit.hosts.files import ConfigFile
+from remit.core.errors import FormatError
+from remit.hosts.files import ConfigFile, unreadable
+
+
+def yaml_value(text: str) -> Any:
+    """Return what the text stands for, or raise `FormatError`."""
+    return _read(YAML(typ="safe", pure=True).load, text)
+
+
+@lru_cache(maxsize=2)
+def yaml_nodes(text: str) -> Any:
+    """Return where each part of the text is. One edit asks many times, and the library is slow."""
+    return _read(YAML(typ="safe", pure=True).compose, text)
+
+
+def _read(how: Callable[[str], Any], text: str) -> Any:
+    try:
+        return how(text)
+    except YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        line = text.count("\n", 0, mark.index if mark else getattr(error, "position", 0)) + 1
+        # The rest would quote the file, which may hold secrets.
+        problem = str(getattr(error, "problem", None) or error).partition("\n")[0].partition(" with value")[0]
+        raise FormatError(problem, line) from None
+    except RecursionError:
+        raise FormatError("it is nested too deeply") from None
+    except Exception:  # noqa: BLE001 - on odd input the library raises built-in errors of many kinds.
+        raise FormatError("a version, tag, escape or date in it is not valid YAML") from None
 
 
 class YamlFile(ConfigFile):
@@ -96,12 +124,9 @@ class YamlFile(ConfigFile):
 
     def _root(self) -> Any:
         try:
-            root: Node | None = YAML(typ="safe", pure=True).compose(self.text)
-        except YAMLError as error:
-            mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", "it is not valid YAML")
-            raise self.error(mark.index if mark else getattr(error, "position", 0), problem) from None
-        except RecursionError:
-            raise self.error(0, "it is nested too deeply") from None
+            root = yaml_nodes(self.text)
+        except FormatError as error:
+            raise unreadable(self.path, error) from None
         if root is not None and root.value and not isinstance(root, MappingNode):
             raise self.error(0, "the settings are not a YAML mapping")
         return root
