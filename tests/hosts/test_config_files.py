@@ -95,6 +95,13 @@ def test_json5(tmp_path, text):
     assert plugins.get("allow") in (None, [], ["a", "remit"])
 
 
+@pytest.mark.parametrize(("allowed", "is_trusted"), [([], True), (["a", "remit"], True), (["remittances"], False)])
+def test_openclaw_trusts_the_plugin_only_by_its_whole_name(tmp_path, allowed, is_trusted):
+    path = tmp_path / "openclaw.json"
+    path.write_text(json.dumps({"plugins": {"allow": allowed, "entries": {"remit": {"enabled": True}}}}))
+    assert HOSTS["openclaw"].is_trusted(path, tmp_path) is is_trusted
+
+
 def test_json5_values():
     text = r"""{$a_1: 'it\'s "x"\x41\
 ', 'b': [0x10, .5, +1, 2., Infinity]}"""

@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
+from remit.core import shapes
 from remit.core.errors import RemitError
 from remit.hosts.files import ConfigFile
 from remit.hosts.host import Fields
@@ -66,7 +67,7 @@ class OpenClaw(PluginHost):
 
     def is_trusted(self, settings: Path, project: Path) -> bool | None:
         file = JsonFile(settings, json5=True)
-        is_on = file.at(*_ENTRY, "enabled") is True and "remit" in str(file.at(*_ALLOW) or "remit")
+        is_on = file.at(*_ENTRY, "enabled") is True and "remit" in shapes.strings(file.at(*_ALLOW) or "remit")
         return is_on and not self.off_switches(settings, project)
 
     def off_switches(self, settings: Path, project: Path) -> list[str]:

@@ -1,6 +1,5 @@
 """Signing in and out. The routes are `async` because they share `SignIn` with the event loop."""
 
-
 from fastapi import APIRouter, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse, Response
