@@ -89,6 +89,7 @@ def test_policies_that_are_not_read_are_pointed_out(user):
     user.remit("init")
     (user.project / "policies/eval").mkdir()
     (user.project / "policies/eval/a.cedar").write_text("forbid (principal, action, resource);")
+    user.remit("trust", "--yes")
     assert "policies/eval/a.cedar is not read" in user.remit("run", "assistant", "-i", "a", status=1).stderr
 
 
