@@ -64,6 +64,14 @@ def test_a_mistake_gives_its_line_and_not_its_text(kind, text):
     assert "hunter2" not in str(raised.value)
 
 
+@pytest.mark.parametrize(
+    ("kind", "text"), [("yaml", 'a: "\\UFFFFFFFF"'), ("toml", "a." * 50_000 + "a = 1")], ids=["escape", "dots"]
+)
+def test_what_upsets_a_parser_is_refused(kind, text):
+    with pytest.raises(RemitError, match=r"^file:1: this is not valid"):
+        parse(text, kind, "file")
+
+
 @given(st.sampled_from(list(SAVED)), st.text("ab1 \n\r\t\"'\\#=:,[]{}&*!|>-?%<\0", max_size=30))
 def test_any_text_is_read_or_refused(kind, text):
     try:

@@ -9,8 +9,8 @@ from typing import Any, Protocol
 
 from remit.core.documents import parse_toml
 from remit.core.errors import FormatError
+from remit.core.yaml_text import yaml_nodes, yaml_value
 from remit.hosts import jsonc
-from remit.hosts.yaml_file import yaml_nodes, yaml_value
 
 Keys = Sequence[str]
 

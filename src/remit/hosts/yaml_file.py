@@ -1,42 +1,14 @@
 """A settings file in YAML. One name is added to a list or taken out, and every other byte stays as it was."""
 
 import re
-from collections.abc import Callable, Collection, Sequence
-from functools import lru_cache
+from collections.abc import Collection, Sequence
 from typing import Any
 
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, SequenceNode
 
 from remit.core.errors import FormatError
+from remit.core.yaml_text import yaml_nodes
 from remit.hosts.files import ConfigFile, unreadable
-
-
-def yaml_value(text: str) -> Any:
-    """Return what the text stands for, or raise `FormatError`."""
-    return _read(YAML(typ="safe", pure=True).load, text)
-
-
-@lru_cache(maxsize=2)
-def yaml_nodes(text: str) -> Any:
-    """Return where each part of the text is. One edit asks many times, and the library is slow."""
-    return _read(YAML(typ="safe", pure=True).compose, text)
-
-
-def _read(how: Callable[[str], Any], text: str) -> Any:
-    try:
-        return how(text)
-    except YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        line = text.count("\n", 0, mark.index if mark else getattr(error, "position", 0)) + 1
-        # The rest would quote the file, which may hold secrets.
-        problem = str(getattr(error, "problem", None) or error).partition("\n")[0].partition(" with value")[0]
-        raise FormatError(problem, line) from None
-    except RecursionError:
-        raise FormatError("it is nested too deeply") from None
-    except Exception:  # noqa: BLE001 - on odd input the library raises built-in errors of many kinds.
-        raise FormatError("a version, tag, escape or date in it is not valid YAML") from None
 
 
 class YamlFile(ConfigFile):

@@ -7,20 +7,18 @@ import base64
 import io
 import json
 import os
-import re
-import tomllib
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
 from cryptography.exceptions import InvalidTag
 from dotenv.parser import parse_stream
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
 
 from remit.core import limits
-from remit.core.errors import RemitError
+from remit.core.documents import parse_toml
+from remit.core.errors import FormatError, RemitError
 from remit.core.files import read_text
+from remit.core.yaml_text import yaml_value
 from remit.secrets import keys
 from remit.secrets.names import SHARED, folded
 from remit.secrets.settings import Encryption, Format, Key, Settings
@@ -78,9 +76,10 @@ def read_file(path: Path, kind: Format | None, encryption: Encryption) -> dict[s
 def parse(text: str, kind: Format, source: str) -> dict[str, str]:
     try:
         table = _PARSERS[kind](text)
-    except (ValueError, TypeError, AssertionError, YAMLError) as error:
+    except ValueError as error:
+        line = error.line if isinstance(error, FormatError) else getattr(error, "lineno", 1)
         raise RemitError(
-            f"{source}:{_line_of(error)}: this is not valid as {kind}", "Correct that line, or name another format."
+            f"{source}:{line}: this is not valid as {kind}", "Correct that line, or name another format."
         ) from None
     except RecursionError:
         raise RemitError(f"{source} is nested too deeply") from None
@@ -108,24 +107,17 @@ def _env(text: str) -> dict[str, str | None]:
     for binding in parse_stream(io.StringIO(text, newline=None)):
         if binding.error or (binding.key and binding.value is None):
             blank = binding.original.string[: -len(binding.original.string.lstrip()) or None].count("\n")
-            raise ValueError(f"(at line {binding.original.line + blank},")
+            raise FormatError("it is not NAME=value", binding.original.line + blank)
         if binding.key:
             found[binding.key] = binding.value
     return found
 
 
-def _line_of(error: Exception) -> int:
-    if mark := getattr(error, "problem_mark", None):
-        return int(mark.line) + 1
-    found = re.search(r"\(at line (\d+),", str(error))
-    return int(found[1]) if found else getattr(error, "lineno", 1)
-
-
 # YAML's `base` loader leaves every scalar as text, so a PIN of 0123 keeps its zero.
 _PARSERS: dict[Format, Any] = {
     "json": json.loads,
-    "toml": tomllib.loads,
-    "yaml": lambda text: YAML(typ="base", pure=True).load(text) or {},
+    "toml": parse_toml,
+    "yaml": lambda text: yaml_value(text, "base") or {},
     "env": _env,
 }
 
