@@ -22,6 +22,9 @@ from remit.gate.requests import Answer, Caller, Proposal, Report, Unreadable
 from remit.gate.sessions import note_lost_result
 
 _SHAPE = 'Each line is an object like {"id": 1, "prompt": "…", "steps": [{"tool": "…", "args": {}, "result": "…"}]}.'
+# Other keys are passed over. Without these, a call would be judged on nothing.
+_MISNAMED = dict.fromkeys(("arguments", "input", "tool_input", "parameters", "params"), "args")
+_MISNAMED |= dict.fromkeys(("output", "response", "tool_response", "tool_result", "content"), "result")
 
 
 class Step(Struct):
@@ -29,6 +32,10 @@ class Step(Struct):
     args: dict[str, Any] | None = None
     result: Any = None
     error: Any = None
+
+
+class _Outline(Struct):
+    steps: list[dict[str, Any]]
 
 
 class Trace(Struct):
@@ -41,12 +48,25 @@ def read_traces(file: BinaryIO, source: str) -> Iterator[Trace]:
     number = 0
     while line := file.readline(limits.TRACE_BYTES + 1):
         number += 1
+        if line.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            raise RemitError(f"{source}:{number}: this is not UTF-8 text", "Save the file as UTF-8.")
         if line := line.removeprefix(codecs.BOM_UTF8).strip():
             try:
-                trace = msgspec.convert(parse_object(line, "The line", limits.TRACE_BYTES), Trace)
+                trace = _trace(parse_object(line, "The line", limits.TRACE_BYTES))
             except (RemitError, msgspec.ValidationError) as error:
                 raise RemitError(f"{source}:{number}: {str(error).rstrip('.')}", _SHAPE) from None
             yield trace if trace.id is not None else msgspec.structs.replace(trace, id=number)
+
+
+def _trace(line: dict[str, Any]) -> Trace:
+    table = {key.lower(): value for key, value in line.items()}
+    steps = msgspec.convert(table, _Outline).steps
+    table["steps"] = [{key.lower(): value for key, value in step.items()} for step in steps]
+    for step in table["steps"]:
+        for given, wanted in _MISNAMED.items():
+            if given in step and wanted not in step:
+                raise RemitError(f"A step has `{given}` where it needs `{wanted}`")
+    return msgspec.convert(table, Trace)
 
 
 class Replayer:
