@@ -15,6 +15,7 @@ import pytest
 
 import remit
 from remit.cli.main import run
+from remit.core.errors import RemitError
 from remit.core.home import Home
 from remit.gate import upkeep
 from remit.secrets.local import LocalStore
@@ -218,3 +219,12 @@ def test_a_newer_format_is_refused_by_name_and_left_alone(home, monkeypatch, cap
     printed = " ".join("".join(capsys.readouterr()).split())
     assert re.search("a (newer|later) remit", printed), printed
     assert ("--repair" in printed, path.read_bytes()) == (False, before)
+
+
+@pytest.mark.parametrize("pattern", ["keys/signing", "authority/g-*", "checkpoint"])
+def test_a_repair_does_not_take_a_newer_format_for_damage(home, pattern):
+    state = Home(home / neutral.STATE)
+    path = next(state.root.glob(pattern))
+    path.write_bytes(_next_version(path.read_bytes()))
+    with pytest.raises(RemitError, match=r"newer remit\. Upgrade remit\.$"):
+        upkeep.require_repairable(state)

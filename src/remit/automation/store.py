@@ -17,7 +17,7 @@ from remit.automation.databases import Database
 from remit.automation.databases import Tx as Tx
 from remit.automation.databases import UnavailableError as UnavailableError
 from remit.core.calls import digest_of
-from remit.core.errors import RemitError
+from remit.core.errors import UPGRADE, RemitError
 from remit.core.files import create_secret, read_secret
 from remit.core.home import Home
 from remit.core.signing import Signer
@@ -78,7 +78,7 @@ class Store(Database):
             tables.facts.create(tx, checkfirst=True)
             facts = {row.id: row.value for row in tx.execute(sa.select(tables.facts))}
             if facts.setdefault("format", tables.FORMAT) != tables.FORMAT:
-                raise RemitError("The database of jobs was written by a newer remit", "Upgrade remit.")
+                raise RemitError("The database of jobs was written by a newer remit", UPGRADE)
             self._cipher = self._cipher_for(facts.setdefault("salt", os.urandom(16).hex()))
             if "identity" not in facts:
                 tables.metadata.create_all(tx)

@@ -91,9 +91,8 @@ def doctor(
 
 
 def _repair(home: Home, protected: list[Protection]) -> Iterator[str]:
-    # On a disk that takes no writes, a sound store would look damaged.
     try:
-        upkeep.require_writable(home)
+        upkeep.require_repairable(home)
     except RemitError as error:
         yield f"Changed nothing. {error}"
         return

@@ -4,7 +4,7 @@ import os
 import sqlite3
 from pathlib import Path
 
-from remit.core.errors import MAKE_ROOM, REPAIR, DamagedError, RemitError, explained
+from remit.core.errors import MAKE_ROOM, REPAIR, UPGRADE, DamagedError, RemitError, explained
 from remit.core.files import require_room
 
 # What a query can raise. SQLite quotes a damaged schema in its message, which may then not be text.
@@ -23,7 +23,7 @@ def connect(path: Path, schema: str, version: int) -> sqlite3.Connection:
         if found == 0:
             connection.executescript(f"BEGIN IMMEDIATE; {schema}; PRAGMA user_version = {version}; COMMIT")
         elif found != version:
-            raise RemitError(f"{path} was written by a newer remit", "Upgrade remit.")
+            raise RemitError(f"{path} was written by a newer remit", UPGRADE)
     except BaseException:
         connection.close()
         raise

@@ -38,6 +38,7 @@ class ForgedError(RemitError):
 
 
 REPAIR = "Run `remit doctor --repair` in a terminal."
+UPGRADE = "Upgrade remit."
 MAKE_ROOM = "Free some space on that disk. Nothing needs repair."
 
 _REMEDIES = {

@@ -2,7 +2,7 @@
 
 import re
 
-from remit.core.errors import RemitError
+from remit.core.errors import UPGRADE, RemitError
 
 # Each stored format begins with its name and version, as text or as the first field of its JSON.
 _VERSION = re.compile(rb'(?:\{(?:"\w+":\{)?"format":")?remit-[a-z-]+/(\d{1,9})')
@@ -10,4 +10,4 @@ _VERSION = re.compile(rb'(?:\{(?:"\w+":\{)?"format":")?remit-[a-z-]+/(\d{1,9})')
 
 def refuse_newer(data: bytes, what: object, error: type[RemitError] = RemitError, known: int = 1) -> None:
     if (found := _VERSION.match(data)) and int(found[1]) > known:
-        raise error(f"{what} was written by a newer remit", "Upgrade remit.")
+        raise error(f"{what} was written by a newer remit", UPGRADE)

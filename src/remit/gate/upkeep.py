@@ -11,7 +11,7 @@ from remit.authority.records import Grant
 from remit.authority.store import Authority, AuthorityStore
 from remit.core import limits, times
 from remit.core.data import shipped_text
-from remit.core.errors import REPAIR, DamagedError, RemitError, explained
+from remit.core.errors import REPAIR, UPGRADE, DamagedError, RemitError, explained
 from remit.core.files import read_secret, require_room, stamp, write_atomically
 from remit.core.home import Home
 from remit.core.signing import Signer
@@ -95,6 +95,14 @@ def require_writable(home: Home) -> None:
     for folder in (home.root, home.authority, home.ledger, home.sessions):
         if folder.is_dir():
             require_room(folder)
+
+
+def require_repairable(home: Home) -> None:
+    """A sound store would look damaged on a disk that takes no writes, and so would a newer remit's."""
+    require_writable(home)
+    for check in check_state(home) if home.is_set_up else []:
+        if check.detail.endswith(UPGRADE):
+            raise RemitError(check.detail.removesuffix("."))
 
 
 def check_state(home: Home) -> list[Check]:

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from remit.core import limits
 from remit.core.documents import Document
-from remit.core.errors import UsageError
+from remit.core.errors import UPGRADE, UsageError
 from remit.core.files import read_text
 
 _RANGES = {"vcpus": (1, 32), "mem_mib": (64, 1_048_576), "jailer_uid": (1, 2**32 - 2), "jailer_gid": (1, 2**32 - 2)}
@@ -61,7 +61,7 @@ def _saved(file: Path) -> dict[str, Any]:
     for heading in ("sandbox", "firecracker"):
         table = table[heading] if isinstance(table.get(heading), dict) else table
     if str(table.pop("version", 1)) != "1":
-        raise document.error(("version",), "This version of the file is not known", "Upgrade remit.")
+        raise document.error(("version",), "This version of the file is not known", UPGRADE)
     for name, value in table.items():
         if name not in Settings.__struct_fields__:
             known = ", ".join(Settings.__struct_fields__)

@@ -7,7 +7,7 @@ from alembic.config import Config
 from alembic.util import CommandError
 
 from remit.automation.databases import Database, Tx
-from remit.core.errors import RemitError
+from remit.core.errors import UPGRADE, RemitError
 
 
 def configuration(tx: Tx) -> Config:
@@ -22,4 +22,4 @@ def migrate(database: Database) -> None:
         try:
             command.upgrade(configuration(tx), "head")
         except CommandError:
-            raise RemitError("The fleet's database was written by a newer remit", "Upgrade remit.") from None
+            raise RemitError("The fleet's database was written by a newer remit", UPGRADE) from None
