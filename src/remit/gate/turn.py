@@ -57,7 +57,9 @@ class Turn:
 
     def _last_seen(self, caller: Caller) -> Receipt | None:
         recent = self.ledger.newest_first("session", caller.session, after=self.ledger.span().last - _RECENT_RECEIPTS)
-        return next((each for each in recent if each.agent == caller.agent and each.project and each.digest), None)
+        # A run's own receipts come before its session begins, so only a judged call shows that there was one.
+        calls = (each for each in recent if each.kind in ("decision", "observation") and each.project)
+        return next((each for each in calls if each.agent == caller.agent), None)
 
 
 def scene_of(
