@@ -133,7 +133,8 @@ def test_policy_evaluate_answers_as_symbiont_does(user):
     [
         ("nonesuch", 2),
         ("audit show x", 2),
-        ("audit list", 1),
+        ("audit list", 0),
+        ("audit verify", 1),
         ("grant issue --file absent", 1),
         ("status", 0),
         ("logs", 0),

@@ -199,7 +199,7 @@ def test_the_editor_previews_and_signs(protected, page, console):
     draft = text.input_value()
     text.fill(f"oops\n{draft}")
     press(page, "Preview")
-    expect(page.get_by_role("alert")).to_contain_text(":1: this is not valid TOML")
+    expect(page.get_by_role("alert")).to_contain_text("Line 1 of the Grant's text: this is not valid TOML")
     assert text.input_value() == f"oops\n{draft}"
     text.fill(draft.replace('default = "deny"', 'default = "allow"'))
     press(page, "Sign the Grant")

@@ -149,7 +149,7 @@ def test_retention_asks_first_only_if_it_deletes(protected, page, console):
 def test_raw_permits_warn_of_an_unknown_task_and_leave_plain_receipts(protected):
     protected.ask("ls")
     protected.remit("raw", "enable", "--keep", "1h")
-    assert "there is no task nosuch" in protected.remit("raw", "permit", "nosuch").stderr
+    assert "There is no task nosuch" in protected.remit("raw", "permit", "nosuch").stderr
     assert protected.remit("raw", "permit", "s1").stderr == ""
     protected.remit("raw", "disable")
     protected.remit("audit", "retain", "30d")

@@ -108,7 +108,7 @@ def declared_extras():
 
 
 def test_the_checks_find_what_is_wrong():
-    lines = ["A=$(remit audit lst) | jq", "sudo remit pause > x", "remit explain 'remit x' --jsn  # remit y"]
+    lines = ["A=$(remit audit lst) | jq", "sudo remit pause > x", "remit trust 'remit x' --jsn  # remit y"]
     assert len(faults(fault_in_command, [words for line in lines for words in remit_commands(line)])) == 3
     assert faults(fault_in_mention, ["remit audit lst", "remit allow ID --session|--never", "remit allow"]) == {
         "remit audit lst": "no command lst",

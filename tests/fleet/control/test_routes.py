@@ -16,7 +16,8 @@ each_action = pytest.mark.parametrize("action", every_action(), ids=lambda each:
 @pytest.fixture(scope="module")
 def world(fleet):
     team, ids = furnished(fleet)
-    people = {role: fleet.person(team.tenant, role, [role]) for role in (*ROLES, "unknown-role")}
+    people = {role: fleet.person(team.tenant, role, [role]) for role in ROLES}
+    people["none"] = fleet.person(team.tenant, "nobody", [])
     return team, ids, people, fleet.person("another-tenant", "security", list(ROLES))
 
 
