@@ -15,8 +15,9 @@ setup: .venv/.ready
 demo: setup
 	@$(BIN)/remit demo
 
+# More workers than cores, since many tests wait for a program or a timeout.
 test: setup
-	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
+	$(BIN)/pytest -q --numprocesses 4 --dist loadfile
 
 lint: setup
 	$(BIN)/ruff check .

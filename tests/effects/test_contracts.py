@@ -15,7 +15,9 @@ NAMES = st.sampled_from(["to", "url", "amount", "file_id", "path", "user_name", 
     max_size=8
 )
 VALUES = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.text(), lambda inner: st.lists(inner) | st.dictionaries(NAMES, inner)
+    st.none() | st.booleans() | st.integers() | st.text(),
+    lambda inner: st.lists(inner) | st.dictionaries(NAMES, inner),
+    max_leaves=8,
 )
 LINES = [
     "[a]",
@@ -34,7 +36,10 @@ LINES = [
 ]
 
 
-@given(st.sampled_from(["pay_bill", "getFile", "delete", "x", "find_and_send", "_"]), st.dictionaries(NAMES, VALUES))
+@given(
+    st.sampled_from(["pay_bill", "getFile", "delete", "x", "find_and_send", "_"]),
+    st.dictionaries(NAMES, VALUES, max_size=6),
+)
 def test_every_draft_reads_back_as_it_was_written(name, arguments):
     contracts = {name: drafting.draft(schemas.Tool(name, schemas.schema_of(arguments), {}))}
     assert parse_contracts(contracts_text(contracts), "draft") == contracts

@@ -90,7 +90,7 @@ class Replayer:
         gate.home.lost_result.unlink(missing_ok=True)
         gate.begin(caller, project=caller.cwd)
         gate.hear(caller, trace.prompt or "")
-        return [self._step(caller, step, str(position)) for position, step in enumerate(trace.steps)]
+        return [self._step(caller, step, f"{self._count}.{place}") for place, step in enumerate(trace.steps)]
 
     def _step(self, caller: Caller, step: Step, call_id: str) -> Answer:
         try:
