@@ -18,7 +18,7 @@ _Path = tuple[str | int, ...]
 _POSITION = re.compile(r"(.*) \(at line (\d+), column (\d+)\)", re.DOTALL)
 # tomllib's time and memory grow with the square of the number of dots in a key.
 _DEEP_KEY = re.compile(
-    r"""(?m)(?:^|[\[{,])[ \t]*+(?:(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+)"""
+    r"""(?m)(?:^|[\[{,])[ \t]*+(?:(?:[\w-]++|"(?>[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+)"""
     f"{{{limits.JSON_DEPTH}}}"
 )
 _PLAIN: dict[type, tuple[type, str, str]] = {

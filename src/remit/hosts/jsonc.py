@@ -9,8 +9,8 @@ from remit.core import limits
 from remit.core.errors import FormatError
 from remit.core.text import slip_at
 
-_FILLER = re.compile(r"(?:[ \t\r\n]++|//[^\n]*+|/\*(?:[^*]++|\*(?!/))*+\*/)*+")
-_SCALAR = re.compile(r""""(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+'|[-+.\w]++""", re.DOTALL)
+_FILLER = re.compile(r"(?>[ \t\r\n]++|//[^\n]*+|/\*(?>[^*]++|\*(?!/))*+\*/)*+")
+_SCALAR = re.compile(r""""(?>[^"\\]++|\\.)*+"|'(?>[^'\\]++|\\.)*+'|[-+.\w]++""", re.DOTALL)
 _IDENTIFIER = re.compile(r"(?!\d)[\w$]++")
 _ESCAPES = {
     "\\'": "'",

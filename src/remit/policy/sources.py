@@ -16,7 +16,7 @@ from remit.core.errors import RemitError
 from remit.core.files import read_text
 from remit.core.text import slip_at
 
-_NOT_CODE = re.compile(r'"(?:[^"\\]|\\.)*+"|//[^\r\n]*+', re.DOTALL)
+_NOT_CODE = re.compile(r'"(?>[^"\\]|\\.)*+"|//[^\r\n]*+', re.DOTALL)
 _NEVER_CODE = re.compile(r"`|[^\s -~]")
 _STRUCTURE = re.compile(r"[(\[{}\])]|&&|\|\||[-+*!.]|\b(?:if|when|unless)\b")
 _SYMBIONT_TYPES = {f"Symbi::{name}": name for name in ("Agent", "Action", "Resource")}

@@ -15,16 +15,16 @@ _RECENT = 3
 _SHORTEST_LONE_NUMBER = 7
 _LONGEST_NAME = 200
 _QUOTES = "\"'`‘’“”"  # noqa: RUF001 - people type curly quotes.
-_JOINING = rf"(?:(?:[\s:=#{_QUOTES}]|\b(?:ids?|numbers?|no\.|with|the|to|is|as|be|of|named|called)\b)){{1,12}}+"
+_JOINING = rf"(?>(?:[\s:=#{_QUOTES}]|\b(?:ids?|numbers?|no\.|with|the|to|is|as|be|of|named|called)\b)){{1,12}}+"
 _LISTED = rf"(?:\d{{1,9}}[{_QUOTES}]?(?:,? and |, ?)[#{_QUOTES}]?){{0,20}}"
 _NUMBERING = (
-    rf"(?:[\s:=#(_{_QUOTES}]|(?:(?:with|whose) (?:the )?)?(?:ids?|numbers?|no\.)(?: is| of)?(?![a-z])){{1,12}}+"
+    rf"(?>[\s:=#(_{_QUOTES}]|(?:(?:with|whose) (?:the )?)?(?:ids?|numbers?|no\.)(?: is| of)?(?![a-z])){{1,12}}+"
 )
 _NOT_A_MEASURE = (
     r"(?! ?(?:%|[ap]m\b|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|(?:day|hour|minute|week|time)s?\b))"
 )
 _NEW_PASSWORD = re.compile(
-    rf"(?i)(?<!old )(?<!current )(?<!previous )\bpassword(?:[\s:=]|\b(?:to|is|as|be|should|will)\b){{1,12}}+"
+    rf"(?i)(?<!old )(?<!current )(?<!previous )\bpassword(?>[\s:=]|\b(?:to|is|as|be|should|will)\b){{1,12}}+"
     rf"(?:[{_QUOTES}](?P<quoted>.{{1,200}}?)[{_QUOTES}](?!\w)|(?P<plain>\S++))"
 )
 _CUE = re.compile(

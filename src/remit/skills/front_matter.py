@@ -7,7 +7,7 @@ from remit.core import limits
 
 _BLOCK = re.compile(r"\s*---[ \t]*\n(.*?)\n---[ \t]*(?:\n|$)", re.DOTALL)
 # A value or an item that is in quotes has no comment inside it.
-_COMMENT = re.compile(r"""(?m)((?:^|[\[,-])[ \t]*+(?:"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+'))|(?:^|[ \t])#.*""")
+_COMMENT = re.compile(r"""(?m)((?:^|[\[,-])[ \t]*+(?:"(?>[^"\\\n]|\\.)*+"|'[^'\n]*+'))|(?:^|[ \t])#.*""")
 
 
 def block_of(text: str) -> str:

@@ -12,7 +12,7 @@ from remit.tools.manifest import Command
 PLACEHOLDER = re.compile(r"\{([A-Za-z_][\w-]*|_secret:[^{}\s]+)\}", re.ASCII)
 SECRET = "_secret:"
 _ESCAPED = re.compile(r"\{\{|\}\}|" + PLACEHOLDER.pattern, re.ASCII)
-_WORD = re.compile(r"""(?:[^ \t\r\n'"\\]|\\.|'[^']*+'|"(?:[^"\\]|\\.)*+")++""", re.DOTALL)
+_WORD = re.compile(r"""(?>[^ \t\r\n'"\\]|\\.|'[^']*+'|"(?>[^"\\]|\\.)*+")++""", re.DOTALL)
 _COMPARISON = re.compile(r"""\s*([\w-]+)\s*(==|!=)\s*(?:'([^']*)'|"([^"]*)"|([\w.-]+))\s*(and\s(?=\s*\S)|\Z)""")
 
 

@@ -14,9 +14,9 @@ _TOKEN = re.compile(
     | (?P<name>[A-Za-z_]\w*)
     | (?P<comment>(?://|\#)[^\r\n]*)
     | (?P<symbol>->|=>|&&|\|\||(?!/\*)[-+*/%=!<>]=?|[{}()\[\],:;.])
-    | (?P<string>"(?:[^"\\]++|\\.)*+")
-    | (?P<duration>\d++(?:_\d++)*+(?:months|[smhdwy]|\.(?:seconds|minutes|hours))\b)
-    | (?P<number>\d++(?:_\d++)*+(?:\.\d++)?+\b)
+    | (?P<string>"(?>[^"\\]++|\\.)*+")
+    | (?P<duration>\d++(?>_\d++)*+(?:months|[smhdwy]|\.(?:seconds|minutes|hours))\b)
+    | (?P<number>\d++(?>_\d++)*+(?>\.\d++)?+\b)
     | (?P<end>\Z)
     | (?P<stray>.)
     )""",

@@ -6,7 +6,7 @@ from remit.core.effects import Risk
 from remit.effects import marks
 from remit.effects.programs.command import Command
 
-_DATA = re.compile(r"'[^']*+'|--\s[^\n]*+|/\*(?:[^*]|\*(?!/))*+(?:\*/)?")
+_DATA = re.compile(r"'[^']*+'|--\s[^\n]*+|/\*(?>[^*]|\*(?!/))*+(?:\*/)?")
 _ALWAYS = re.compile(
     r"^\s*(?:drop\s+(?!index|view|trigger|function|temp)\w|truncate\s|flush(?:all|db)\b|drop\s*$)"
     r"|\bdrop\s+column\b|\.(?:dropdatabase|drop|dropallusers)\s*\(|\.(?:deletemany|remove)\s*\(\s*+(?:\{\s*\})?\s*\)",

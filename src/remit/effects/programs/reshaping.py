@@ -20,7 +20,7 @@ _LONGEST = 256
 _MOST_LINES = 64
 _RANGE = re.compile(r"([1-9]\d{0,2})?(-)?([1-9]\d{0,2})?")
 _CLASSES = {"[:lower:]": "a-z", "[:upper:]": "A-Z", "[:digit:]": "0-9", "[:space:]": " \t\n\v\f\r", "[:blank:]": " \t"}
-_SUBSTITUTION = re.compile(r"s([/|#,:@])((?:(?!\1)[^\\\n]|\\.)++)\1((?:(?!\1)[^\\\n&]|\\[/.])*+)\1(g?)(?:; *|$)")
+_SUBSTITUTION = re.compile(r"s([/|#,:@])((?>(?!\1)[^\\\n]|\\.)++)\1((?>(?!\1)[^\\\n&]|\\[/.])*+)\1(g?)(?:; *|$)")
 # What means the same to every sed and to Python.
 _ATOM = re.compile(r"(?:[\w /:,=@%#.-]|\\[./]|\[\^?[\w ./:,-]+\])\*?", re.ASCII)
 _PRINTED_FIELD = re.compile(r"\s*\{\s*print\s+\$([1-9]|NF)\s*;?\s*\}\s*")

@@ -15,13 +15,13 @@ from remit.effects.programs.search import SOME_NAME
 
 _SECRET_WORD = re.compile(r"(?:secret|token|passw\w*|credential|key)s?_?$|^_?aws_?$", re.IGNORECASE)
 # What is never closed runs to the end. Were that no match, it would be scanned again from each later character.
-_SED_ADDRESS = r"(?:[\s\d$,~+!{};]|/(?:[^/\\\n]|\\.)*+(?:/I?)?)*+"
+_SED_ADDRESS = r"(?>[\s\d$,~+!{};]|/(?>[^/\\\n]|\\.)*+(?:/I?)?)*+"
 _SED_COMMAND = re.compile(
-    _SED_ADDRESS + r"(?:[sy](?P<d>[^\\\n])(?:(?:(?!(?P=d))[^\\]|\\.)*+(?P=d)?){2}(?P<flags>[gpiImMe\d]*+)"
-    r"|(?P<verb>[wWrRe])[ \t]*+(?P<rest>[^\n]*+)|[aic#](?:[^\\\n]|\\.)*+|[:btT][^;\n]*+|.|\Z)",
+    _SED_ADDRESS + r"(?:[sy](?P<d>[^\\\n])(?:(?>(?!(?P=d))[^\\]|\\.)*+(?P=d)?){2}(?P<flags>[gpiImMe\d]*+)"
+    r"|(?P<verb>[wWrRe])[ \t]*+(?P<rest>[^\n]*+)|[aic#](?>[^\\\n]|\\.)*+|[:btT][^;\n]*+|.|\Z)",
     re.DOTALL,
 )
-_AWK_STRING = r'"((?:[^"\\]|\\.)*+)"?'
+_AWK_STRING = r'"((?>[^"\\]|\\.)*+)"?'
 _AWK_USES = re.compile(
     rf"system\s*\(\s*(?:{_AWK_STRING}(\s*\))?)?|(?<!\|)\|&?\s*{_AWK_STRING}|getline[^<;\n]{{0,40}}<\s*{_AWK_STRING}"
     rf"|>\s*{_AWK_STRING}(?=\s*[;}}\n])|{_AWK_STRING}(\s*\|\s*getline)?"

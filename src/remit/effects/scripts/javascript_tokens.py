@@ -7,15 +7,15 @@ from remit.effects import marks
 from remit.effects.escapes import unescape
 from remit.effects.survey import Survey
 
-_SPACE = re.compile(r"(?:\s++|//[^\n]*+|\A#![^\n]*+|/\*(?:[^*]++|\*(?!/))*+(?:\*/)?)*+")
+_SPACE = re.compile(r"(?>\s++|//[^\n]*+|\A#![^\n]*+|/\*(?>[^*]++|\*(?!/))*+(?:\*/)?)*+")
 _TOKEN = re.compile(
-    r"""(?P<string>"(?:[^"\\\n]++|\\.)*+"|'(?:[^'\\\n]++|\\.)*+')"""
+    r"""(?P<string>"(?>[^"\\\n]++|\\.)*+"|'(?>[^'\\\n]++|\\.)*+')"""
     rf"|(?P<number>\.?\d[\w.]*+)|(?P<name>[#$\w{marks.UNKNOWN}-{marks.BELOW}]++)"
     r"|(?P<sign>=>|\.\.\.|\?\.(?!\d)|\+\+|--|[=!]==?|(?:&&|\|\||\?\?|\*\*|<<|>>>?|[-+*/%&|^<>])=?|[^\"'\\])",
     re.DOTALL,
 )
-_PATTERN = re.compile(r"/((?:[^/\\\[\n]++|\\.|\[(?:[^\]\\\n]++|\\.)*+\])++)/\w*+")
-_TEMPLATE = re.compile(r"((?:[^`\\$]++|\\.|\$(?!\{))*+)(`|\$\{)", re.DOTALL)
+_PATTERN = re.compile(r"/((?>[^/\\\[\n]++|\\.|\[(?>[^\]\\\n]++|\\.)*+\])++)/\w*+")
+_TEMPLATE = re.compile(r"((?>[^`\\$]++|\\.|\$(?!\{))*+)(`|\$\{)", re.DOTALL)
 _NEEDLESS_ESCAPE = re.compile(r"(\\[\\bfnrtvxu0-7])|\\\n|\\(.)")
 _BEFORE_A_VALUE = frozenset(["return", "typeof", "case", "of", "in", "await", "yield", "else", "void"])
 

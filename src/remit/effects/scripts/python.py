@@ -13,7 +13,7 @@ from remit.effects.survey import Survey
 
 _TOKEN = re.compile(
     r"""#[^\n]*+|(?P<fields>[fF][rR]?|[rR][fF])?(?P<quote>"{3}|'{3}|["'])"""
-    r"(?:\\.|(?!(?P=quote)).)*+(?P=quote)?|\w++|\S",
+    r"(?>\\.|(?!(?P=quote)).)*+(?P=quote)?|\w++|\S",
     re.DOTALL,
 )
 

@@ -8,10 +8,10 @@ from remit.effects.survey import Survey
 # a list of `words`, and `code`.
 Token = tuple[str, str]
 
-_TOKEN = re.compile(r"[ \t]++|(?P<name>[$\w]++(?:(?:\.|::|->)[$\w]++)*+)|(?P<sign>=>|[=!]==?|.)", re.DOTALL)
+_TOKEN = re.compile(r"[ \t]++|(?P<name>[$\w]++(?>(?:\.|::|->)[$\w]++)*+)|(?P<sign>=>|[=!]==?|.)", re.DOTALL)
 # Comments and regular expressions, whose quotes would otherwise be taken for the start of a string.
-_PATTERN = r"/(?:[^/\\\n]|\\.){1,500}+/"
-_COMMENT = r"//[^\n]*+|/\*(?:[^*]|\*(?!/))*+"
+_PATTERN = r"/(?>[^/\\\n]|\\.){1,500}+/"
+_COMMENT = r"//[^\n]*+|/\*(?>[^*]|\*(?!/))*+"
 _NOT_CODE = {
     "javascript": re.compile(rf"{_COMMENT}|(?<=[(,=])\s?{_PATTERN}"),
     "php": re.compile(_COMMENT),

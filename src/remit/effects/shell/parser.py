@@ -12,11 +12,11 @@ _CLOSERS = frozenset(["then", "elif", "else", "fi", "do", "done", "esac", "}"])
 _RESERVED = re.compile(
     rf"(?:if|then|elif|else|fi|while|until|for|select|in|do|done|case|esac|function|time|coproc|[{{}}!]|\[\[|\]\]){_END}"
 )
-_BLANKS = re.compile(r"(?:[ \t]++|\\\n)*+(?:#[^\n]*+)?")
+_BLANKS = re.compile(r"(?>[ \t]++|\\\n)*+(?:#[^\n]*+)?")
 _SPLIT_OPERATOR = re.compile(r"[<>(&|;](?:\\\n)+[<>(&|;-]")
 _REDIRECT = re.compile(r"(?:(\d+|\{\w+\})(?=[<>]))?(&>>|&>|<<<|<<-|<<|<&|<>|>&|>>|>\||[<>](?!\())", re.ASCII)
 _PLAIN_NAME = re.compile(r"[\w./-]++(?=[ \t\n;&|)]|\Z)", re.ASCII)
-_PLAIN_WORDS = re.compile(r"(?:[ \t]++[\w./=:,+@%~^*-]++(?=[ \t\n;&|)]|\Z)){1,1000}+", re.ASCII)
+_PLAIN_WORDS = re.compile(r"(?>[ \t]++[\w./=:,+@%~^*-]++(?=[ \t\n;&|)]|\Z)){1,1000}+", re.ASCII)
 _COMMAND_END = re.compile(r"[ \t]*+(?=[\n;|)]|&&|\Z)")
 _ASSIGNED = re.compile(r"([A-Za-z_]\w*+)(?=\+?=|\[)", re.ASCII)
 _EQUALS = re.compile(r"\+?=")
@@ -73,7 +73,7 @@ class Parser(WordReader):
             self._blanks()
 
     def _heredoc(self, delimiter: str, *, strips_tabs: bool, expands: bool) -> str:
-        pattern = re.compile(r"((?:[^\\\n]++|\\.?)*+)\n?" if expands else r"([^\n]*+)\n?", re.DOTALL)
+        pattern = re.compile(r"((?>[^\\\n]++|\\.?)*+)\n?" if expands else r"([^\n]*+)\n?", re.DOTALL)
         body: list[str] = []
         while self.peek() and (found := self.match(pattern)):
             self.step(len(body) % 4 == 0)

@@ -26,8 +26,8 @@ _ENCLOSED = re.compile(r"""[^'"\\$`()\[\]}<>]+""")
 _NAME = re.compile(r"[A-Za-z_]\w*|[0-9@*#?$!-]", re.ASCII)
 _BRACED_NAME = re.compile(r"([#!]?)([A-Za-z_]\w*|\d+|[@*#?$!-])", re.ASCII)
 _OPERATOR = re.compile(r":[-=?+]|##|%%|//|\^\^|,,|[-=?+#%/^,:@*]")
-_ANSI_C = re.compile(r"'((?:[^'\\]++|\\.)*+)'", re.DOTALL)
-_BACKQUOTED = re.compile(r"`((?:[^`\\]++|\\.)*+)`", re.DOTALL)
+_ANSI_C = re.compile(r"'((?>[^'\\]++|\\.)*+)'", re.DOTALL)
+_BACKQUOTED = re.compile(r"`((?>[^`\\]++|\\.)*+)`", re.DOTALL)
 # Only plain alternatives: in zsh, other text in these parentheses can run code.
 _EXTENDED_GLOB = re.compile(r"\([\w.*?|/-]+\)")
 
