@@ -1,6 +1,5 @@
 """Builds the wheel and the source archive from the last commit, and checks that each is whole."""
 
-import shutil
 import sys
 import zipfile
 from dataclasses import dataclass
@@ -28,7 +27,7 @@ def export(repository: Path, into: Path) -> Source:
         raise RemitError(f"{repository} has changes that are not committed", "A release is built from a commit.")
     commit, seconds = git("show", "--no-patch", "--no-show-signature", "--format=%H %ct", "HEAD").split()
     git("archive", "--output", into / "source.tar", commit)
-    shutil.unpack_archive(into / "source.tar", into / "source", filter="data")
+    _unpack(into / "source.tar", into / "source")
     return Source(into / "source", commit, datetime.fromtimestamp(int(seconds), UTC))
 
 
@@ -40,11 +39,17 @@ def build(source: Source, into: Path, scratch: Path) -> Path:
         wanted = {path.relative_to(code).as_posix() for path in code.rglob("*") if path.is_file()}
         if missing := sorted(wanted - set(packed.namelist())):
             raise RemitError(f"The wheel lacks {', '.join(missing)}", "See whether .gitignore names it.")
-    shutil.unpack_archive(archive, scratch, filter="data")
+    _unpack(archive, scratch)
     again = _hatch("wheel", scratch / archive.name.removesuffix(".tar.gz"), scratch)
     if again.read_bytes() != wheel.read_bytes():
         raise RemitError("The source archive does not build the same wheel")
     return wheel
+
+
+def _unpack(archive: Path, into: Path) -> None:
+    """Python's own `tarfile` has no safe filter before 3.11.4."""
+    into.mkdir(parents=True, exist_ok=True)
+    run(f"Unpacking {archive.name}", "tar", "-xf", archive, "-C", into)
 
 
 def _hatch(target: str, folder: Path, into: Path) -> Path:
