@@ -5,7 +5,6 @@ import os
 import socket
 import subprocess
 import sys
-import tarfile
 import time
 import uuid
 from pathlib import Path
@@ -64,8 +63,8 @@ def test_unpacked_into_an_empty_folder_it_serves_its_agent(shop, contained, tmp_
     shop.write("notes/opening.txt", "We open at nine.")
     report = shop.user.json("deploy", "local", "assistant", "--include=notes", "--output", tmp_path / "shop.tar.gz")
     assert report["secrets"].keys() == {"REMIT_API_TOKEN", "SHOP_MODEL_KEY"}
-    with tarfile.open(report["output"]) as archive:
-        archive.extractall(folder := tmp_path / "empty", filter="data")
+    (folder := tmp_path / "empty").mkdir()
+    subprocess.run(["tar", "-xzf", report["output"], "-C", folder], check=True)
     shop.root.rename(tmp_path / "gone")
 
     shop.model.plays(call("read_file", path="notes/opening.txt"), lambda heard: f"It says: {heard.results[0]}")

@@ -3,7 +3,6 @@
 import json
 import re
 import shlex
-import shutil
 import sqlite3
 import subprocess
 import zipfile
@@ -36,7 +35,8 @@ def fixture(request):
 
 @pytest.fixture
 def home(fixture, tmp_path):
-    shutil.unpack_archive(fixture / "home.tar.xz", tmp_path / "user", filter="data")
+    (tmp_path / "user").mkdir()
+    subprocess.run(["tar", "--no-same-owner", "-xf", fixture / "home.tar.xz", "-C", tmp_path / "user"], check=True)
     return tmp_path / "user"
 
 
