@@ -142,3 +142,29 @@ def test_against_an_oracle(blocks, arguments):
     denied = [each.rule for each in ask(rules, "t", arguments)]
     assert denied == [f"inline:p{place}" for place, block in enumerate(blocks) if not passes(block, arguments)]
     assert denied or rules.may_allow("t")
+
+
+@pytest.mark.parametrize(
+    ("condition", "allowed"),
+    [
+        ("N < 2", [1]),
+        ("N <= 2", [1, 2]),
+        ("N > 2", [3]),
+        ("N >= 2", [2, 3]),
+        ("N == 1 || N == 3", [1, 3]),
+        ("N > 1 && N < 3", [2]),
+    ],
+)
+def test_orderings_and_joins(condition, allowed):
+    rules = compiled(f"policy p {{ allow: true if {condition.replace('N', 'invocation.arguments.n')} }}")
+    assert [number for number in (1, 2, 3) if not ask(rules, "t", {"n": number})] == allowed
+
+
+def test_text_has_no_order():
+    rules = compiled("policy p { allow: true if invocation.arguments.a < invocation.arguments.b }")
+    assert "cannot compare `invocation.arguments.a`" in ask(rules, "t", {"a": "1", "b": "2"})[0].reason
+
+
+def test_a_tool_that_no_rule_could_allow_is_known_beforehand():
+    rules = compiled('policy p { allow: "a" if false\nallow: "b" if principal == "me"\ndeny: "c" if principal == "x" }')
+    assert [rules.may_allow(tool) for tool in "abc"] == [False, True, False]
