@@ -8,8 +8,8 @@ from remit.skills import front_matter
     [
         ("Fixes it  # A note.", "Fixes it"),
         ("It's Ann's  # A note.", "It's Ann's"),
-        ('"Fixes issue #12"  # A note.', "Fixes issue #12"),
-        ("'Fixes issue #12'", "Fixes issue #12"),
+        ('"Use colour #12"  # A note.', "Use colour #12"),
+        ("'Use colour #12'", "Use colour #12"),
         (">\n  Fixes\n  it", "Fixes it"),
     ],
 )
