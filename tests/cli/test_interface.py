@@ -80,6 +80,21 @@ def test_a_wrong_flag_is_wrong_usage(capsys):
     assert re.fullmatch(r"(remit: .* See `remit( \w+)? --help`\.\n){3}", capsys.readouterr().err)
 
 
+def test_the_manual_is_installed(capsys):
+    assert run(["docs", "--json"]) == 0
+    assert {"page": "contracts", "title": "Contracts"} in json.loads(capsys.readouterr().out)
+    for name, title in [("commands", "Commands"), ("docs/Commands.md#in-scripts", "Commands"), ("guides/guard", "")]:
+        assert run(["docs", name]) == 0
+        assert capsys.readouterr().out.startswith(f"# {title}")
+    assert [run(["docs", each]) for each in ("contract", "../../../../pyvenv.cfg")] == [2, 2]
+    assert "Did you mean contracts?" in capsys.readouterr().err
+
+
+def test_symbionts_repl_has_a_pointer(capsys):
+    assert run(["repl"]) == 2
+    assert "`remit shell`" in capsys.readouterr().err
+
+
 def test_help_never_runs_a_command(user):
     assert "Usage: remit addresses add" in user.remit("help", "addresses", "add", "email", "a@example.com", "--").stdout
     assert not user.state.root.exists()

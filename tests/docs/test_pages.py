@@ -147,8 +147,8 @@ def test_each_enforced_claim_names_a_test():
 
 
 def test_the_pages_that_messages_name_exist():
-    named = {
-        name for path in CHECKOUT.glob("src/**/*.py") for name in re.findall(r"docs/[\w/-]+\.md", path.read_text())
-    }
+    source = "".join(path.read_text() for path in CHECKOUT.glob("src/**/*.py"))
+    named = re.findall(r"docs/([\w/-]+)\.md", source) + re.findall(r"`remit docs ([a-z/-]+)`", source)
     assert named
-    assert [each for each in named if not (CHECKOUT / each).exists()] == []
+    assert [each for each in named if not (CHECKOUT / f"docs/{each}.md").exists()] == []
+    assert "See docs/" not in source

@@ -51,6 +51,7 @@ def commit(repository):
 
 def clone(folder, version=remit.__version__):
     shutil.copytree(CHECKOUT / "src", folder / "src", ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(CHECKOUT / "docs", folder / "docs")
     for name in ("pyproject.toml", "requirements-dev.txt", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(CHECKOUT / name, folder)
     (file := folder / "src/remit/__init__.py").write_text(file.read_text().replace(remit.__version__, version))

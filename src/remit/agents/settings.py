@@ -20,7 +20,7 @@ Provider = Literal["openai", "openrouter", "ollama", "vllm", "llama.cpp", "anthr
 Builtin = Literal["read_file", "list_files", "search", "edit_file", "replace_in_file", "shell"]
 Strategy = Literal["retry", "fallback", "cached", "model", "escalate", "dead-letter"]
 
-_REMEDY = "See docs/agents.md."
+_REMEDY = "See `remit docs agents`."
 
 
 class RunLimits(Struct, frozen=True):

@@ -111,7 +111,7 @@ def _contract(name: str, keys: _Keys) -> Contract:
     try:
         return msgspec.convert(cast(dict[str, Any], keys) | listed, Contract)
     except msgspec.ValidationError as error:
-        raise RemitError(f"The contract of {name} is not in form: {error}", "See docs/contracts.md.") from None
+        raise RemitError(f"The contract of {name} is not in form: {error}", "See `remit docs contracts`.") from None
 
 
 def _check_names(tool: Tool) -> None:

@@ -242,7 +242,7 @@ class Roster:
             terms = msgspec.convert({**block.options, **given, **times}, Terms)
             delivery = Delivery(tuple(map(parse_destination, re.findall(r"\S*[^\s,]", block.deliver or ""))))
         except ValueError as error:
-            raise RemitError(str(error).replace("$.", ""), "See docs/schedules.md.") from None
+            raise RemitError(str(error).replace("$.", ""), "See `remit docs schedules`.") from None
         terms = msgspec.structs.replace(terms, delivery=delivery, policies=tuple(filter(None, [block.policy])))
         terms.check()
         self.judges(terms.policies)

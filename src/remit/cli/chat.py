@@ -68,7 +68,7 @@ def connect(
     database: Database = None,
     json: Json = False,
 ) -> None:
-    """Try a bot's credentials, and keep them, encrypted. docs/chat-platforms.md says how to get them.
+    """Try a bot's credentials, and keep them, encrypted. `remit docs chat-platforms` says how to get them.
 
     Parameters
     ----------

@@ -32,6 +32,8 @@ def build_app(arguments: Sequence[str] = ()) -> App:
 def usage_error(error: CycloptsError) -> UsageError:
     """Put the parser's complaint in the form that every other error has."""
     problem = " ".join(str(error).split()).partition(" Available commands:")[0].rstrip(".")
+    if problem.startswith('Unknown command "repl"') and not error.command_chain:
+        return UsageError("remit has no `repl`", "To try an agent, use `remit shell` or `remit run`.")
     if isinstance(error, UnusedCliTokensError):
         problem = f"{shlex.join(error.unused_tokens or ())} was not expected, and may need a flag before it or quotes"
     return UsageError(problem, f"See `{' '.join(['remit', *(error.command_chain or ())])} --help`.")

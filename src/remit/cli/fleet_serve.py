@@ -27,7 +27,7 @@ def serve(
     bind: str = "127.0.0.1",
     json: Json = False,
 ) -> None:
-    """Serve the pages, the API and the devices. Its settings are in docs/fleet-runbook.md.
+    """Serve the pages, the API and the devices. Its settings are in `remit docs fleet-runbook`.
 
     Parameters
     ----------

@@ -74,6 +74,7 @@ COMMANDS: dict[str, Commands] = {
     ],
     "Maintain": [
         ("doctor", "doctor:doctor", "Check that everything works, and mend it with --repair."),
+        ("docs", "docs:docs", "Read the manual."),
         ("logs", "service:logs", "Show the service's log."),
         ("service", "service:app", "Install, start or stop the resident service."),
         ("completion", "completion:completion", "Print the script for Tab completion in your shell."),
@@ -93,4 +94,4 @@ def overview(*, is_styled: bool) -> str:
     for title, commands in COMMANDS.items():
         lines += ["", bold(title), *(f"  {name:<12}{summary}" for name, _, summary in commands)]
     lines += ["", "Start with `remit demo`, then `remit protect` or `remit init`."]
-    return "\n".join([*lines, "See also `remit COMMAND --help` and `remit --version`."])
+    return "\n".join([*lines, "See also `remit COMMAND --help`, `remit docs` and `remit --version`."])

@@ -118,6 +118,6 @@ def _left_behind(home: Home, contents: Contents) -> Iterator[str]:
     if home.policies.is_dir() and any(path.name != "baseline.cedar" for path in policy_files(home.policies)):
         yield f"Your policies in {home.policies} stay here. To take them along, copy them to .remit/policies/."
     if any(each.channels for each in contents.sources):
-        yield "Chat connections stay here. See docs/deploy.md for making them again there."
+        yield "Chat connections stay here. See `remit docs deploy` for making them again there."
     if any(each.actions for own in contents.policies for each in own.permits("search_knowledge")):
-        yield "The knowledge base stays here. See docs/deploy.md for making it again there."
+        yield "The knowledge base stays here. See `remit docs deploy` for making it again there."

@@ -64,7 +64,7 @@ class Options:
 
     def require(self, target: Target, **meanings: str) -> None:
         if missing := [f"{_flag(key)} ({meaning})" for key, meaning in meanings.items() if not getattr(self, key)]:
-            raise UsageError(f"{target} needs {', '.join(missing)}", "See docs/deploy.md.")
+            raise UsageError(f"{target} needs {', '.join(missing)}", "See `remit docs deploy`.")
 
     @property
     def references(self) -> dict[str, str]:

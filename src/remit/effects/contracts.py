@@ -86,7 +86,7 @@ class Contract(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tr
 @lru_cache(maxsize=256)
 def parse_contracts(text: str, source: str) -> dict[str, Contract]:
     """Return the contract of each tool. A table's name may list several tools, with spaces between."""
-    document = Document(text, source, "See docs/contracts.md, or start from `remit contract draft`.")
+    document = Document(text, source, "See `remit docs contracts`, or start from `remit contract draft`.")
     contracts: dict[str, Contract] = {}
     for names in document.names():
         if not isinstance(document.table[names], dict):

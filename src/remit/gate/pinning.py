@@ -29,7 +29,7 @@ def pin_records(authority: Authority, change: AddPins, now: datetime) -> list[tu
     known = pinned(authority, server, kind) if change.first_use else {}
     digests = {name: digest for name, digest in change.digests.items() if name not in known}
     if len(digests) > limits.MCP_TOOLS or any(len(name) > limits.MCP_TOOL_CHARS for name in (server, *digests)):
-        raise RemitError("There are too many names to pin, or one is too long", "See docs/limits.md.")
+        raise RemitError("There are too many names to pin, or one is too long", "See `remit docs limits`.")
     if not digests:
         return []
     what = f"the tools of {server}: {', '.join(digests)}" if kind is Pinned.TOOL else f"the {kind} of {server}"

@@ -65,7 +65,7 @@ def read_constraints(root: Path) -> Constraints:
         raise RemitError(f"{FILE} is reached through a link, so a tool could change it", "Put the file itself there.")
     if not path.exists():
         return Constraints()
-    document = Document(read_text(path, limits.DOCUMENT_BYTES), FILE, "See docs/shell.md.")
+    document = Document(read_text(path, limits.DOCUMENT_BYTES), FILE, "See `remit docs shell`.")
     rules = document.read(_File).constraints
     checks: list[tuple[str, Any, Any, str]] = [
         ("max_memory", rules.max_memory, megabytes, 'Write it like "512MB" or "2GB".'),

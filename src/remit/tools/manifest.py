@@ -20,7 +20,7 @@ Format = Literal["text", "json", "jsonl", "csv", "xml"]
 class Reader(Document):
     """Symbiont ignores a key that it does not know. So does this, with a warning, since it may be a misspelt guard."""
 
-    def __init__(self, text: str, source: str, remedy: str = "See docs/tools.md.") -> None:
+    def __init__(self, text: str, source: str, remedy: str = "See `remit docs tools`.") -> None:
         super().__init__(text, source, remedy)
         self.warnings: list[str] = []
         self.misspelt: list[str] = []

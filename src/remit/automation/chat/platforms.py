@@ -33,7 +33,7 @@ def open_platform(name: str, config: Mapping[str, str], client: httpx2.AsyncClie
     # A value read from a file often ends in a line break.
     values = {key: config.get(key, "").strip() for key in KEYS[name] + OPTIONAL_KEYS[name]}
     if missing := [f"`{key}`" for key in KEYS[name] if not values[key]]:
-        raise RemitError(f"The settings for {name} lack {', '.join(missing)}", "See docs/chat-platforms.md.")
+        raise RemitError(f"The settings for {name} lack {', '.join(missing)}", "See `remit docs chat-platforms`.")
     for key, value in values.items():
         if not re.fullmatch("[ -~]*", value):
             raise RemitError(f"`{key}` for {name} has a character that is not printable ASCII", "Copy it again.")

@@ -77,7 +77,7 @@ def read_settings(variables: Mapping[str, str], dev_home: Home | None = None, de
     heartbeat, silent = seconds("HEARTBEAT_SECONDS", 30), seconds("SILENT_SECONDS", 600)
     if problems:
         raise RemitError(
-            f"It will not start: {'; '.join(problems)}", "See docs/fleet-runbook.md, or try it with --dev."
+            f"It will not start: {'; '.join(problems)}", "See `remit docs fleet-runbook`, or try it with --dev."
         )
     return Settings(
         is_dev=dev_home is not None,

@@ -185,7 +185,7 @@ def _revised(caller: Caller, old: Terms, body: Update) -> Terms:
     try:
         terms = msgspec.convert(msgspec.to_builtins(old) | changes, Terms)
     except ValueError as error:
-        raise UsageError(str(error).replace("$.delivery", "delivery_config"), "See docs/schedules.md.") from None
+        raise UsageError(str(error).replace("$.delivery", "delivery_config"), "See `remit docs schedules`.") from None
     if terms.delivery not in (old.delivery, Delivery()):
         caller.needing("manage")
     # The bot's token would go there.

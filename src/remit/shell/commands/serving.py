@@ -120,7 +120,7 @@ async def connect(work: "Workspace", rest: str) -> None:
     name, secret_keys = config.pop("name", platform), [each for each in KEYS[platform] if each in SECRET_KEYS]
     if missing := [f"--{each.replace('_', '-')}" for each in KEYS[platform] if each not in (*config, *secret_keys)]:
         raise UsageError(
-            f"{platform} needs {', '.join(missing)}", "Its secrets are asked for. See docs/chat-platforms.md."
+            f"{platform} needs {', '.join(missing)}", "Its secrets are asked for. See `remit docs chat-platforms`."
         )
     for key in secret_keys:
         value = _variable(work, config[key]) if key in config else await work.window.secret(f"The {key} for {platform}")
