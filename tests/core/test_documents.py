@@ -1,5 +1,6 @@
 """A file as people save, type and paste it gives the same result as a clean one, or a message that names the cause."""
 
+import io
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ from remit.core.decisions import Mode
 from remit.core.documents import Document
 from remit.core.errors import RemitError
 from remit.effects.contracts import parse_contracts
+from remit.gate.replay import read_traces
 from remit.hosts.mcp_configs import Location, McpConfig
 from remit.policy.sources import parse_policies
 from remit.provenance.addresses import parse_address_book
@@ -84,6 +86,9 @@ def test_the_format_may_be_in_quotes(parse, rest):
         ("a.json", "{\n\u201ca\u201d: 1}", ":2: the quotes are curly"),
         ("a.json", '```json\n{"a": 1}\n```', ":1: ``` belongs to Markdown"),
         ("a.toml", "\na =\u00a01", ":2: there is a no-break"),
+        ("a.yaml", "```yaml\na: 1\n```\n", ":1: ``` belongs to Markdown"),
+        ("a.yaml", "a: 1\r\nb:\u00a01\r\nc: 2\r\n", ":2: there is a no-break"),
+        ("a.yaml", "a: b\u00a0c\r\nd: e: f\r\n", ":2: mapping values are not allowed"),
     ],
 )
 def test_a_hosts_config_names_them_too(tmp_path, name, text, cause):
@@ -101,3 +106,10 @@ def test_a_hosts_config_names_them_too(tmp_path, name, text, cause):
 )
 def test_and_so_does_cedar(text, cause):
     assert cause in refusal(parse_policies, text, Path("a.cedar"))
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"), [("```json", "Markdown"), ('{"steps":\u00a0[]}', "no-break"), ("{1}", "column 2")]
+)
+def test_and_a_trace(line, cause):
+    assert cause in refusal(list, read_traces(io.BytesIO(line.encode()), "a.jsonl"))

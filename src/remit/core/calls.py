@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from remit.core import limits
 from remit.core.errors import RemitError
+from remit.core.text import slip_at
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _EXACT_INTEGERS = 2**53
@@ -54,7 +55,8 @@ def parse_object(data: bytes, what: str, limit: int = limits.REQUEST_BYTES) -> d
     except RecursionError:
         raise RemitError(f"{what} is nested deeper than {limits.JSON_DEPTH} levels") from None
     except ValueError as error:
-        raise RemitError(f"{what} is not valid JSON: {error}") from None
+        slip = isinstance(error, json.JSONDecodeError) and slip_at(error.doc, error.pos)
+        raise RemitError(f"{what} is not valid JSON: {slip or error}") from None
     if not isinstance(value, dict):
         raise RemitError(f"{what} is not a JSON object")
     return value
