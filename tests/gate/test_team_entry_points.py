@@ -34,6 +34,14 @@ def test_a_sandbox_is_no_wider_than_either_grant(protected, contained):
     assert access("block") == ",r,,r,"
 
 
+def test_a_denied_command_is_explained_once(protected):
+    give(protected.state, policy(grant=profile_text("read-only")))
+    rows = [each.split() for each in protected.remit("explain", "git push -f").stdout.splitlines()]
+    assert [each for each in rows if "process.exec" in each] == [
+        ["deny", "process.exec", "remote-history", "git", "push", "-f"]
+    ]
+
+
 def test_the_proxy_takes_a_hooks_decision_only_under_the_same_policies(bench):
     bench.accept('[mcp__db__read]\neffects = ["data.read"]')
     hooked = bench.proposal("mcp__db__read", {})

@@ -70,7 +70,7 @@ def add(
     overlap: Literal["skip", "wait"] = "skip",
     missed: Literal["once", "skip", "all"] = "once",
     max_retries: int = 3,
-    session: Literal["summary", "shared", "fresh"] = "summary",
+    session_mode: Literal["summary", "shared", "fresh"] = "summary",
     database: Database = None,
     json: Json = False,
 ) -> None:
@@ -106,7 +106,7 @@ def add(
         What to do about ticks that passed while nothing was up.
     max_retries
         How many failures in a row put it in the dead-letter list.
-    session
+    session_mode
         What a run is told of earlier ones: the last answer, the last twenty, or nothing.
     """
     with served.opened(database) as instance:
@@ -119,7 +119,7 @@ def add(
             raise RemitError(f"There is already a schedule {name}", "Choose another name, or remove that one.")
         agent = roster.runnable(served.agent_in(roster, agent))
         given: dict[str, Any] = {"name": name, "agent": agent, "cron": cron, "at": at, "timezone": tz}
-        given |= {"input": task, "policies": policy, "one_shot": one_shot, "session_mode": SESSION_MODES[session]}
+        given |= {"input": task, "policies": policy, "one_shot": one_shot, "session_mode": SESSION_MODES[session_mode]}
         given |= {"max_concurrent": max_concurrent, "overlap": overlap, "missed": missed, "max_retries": max_retries}
         seconds = 0 if jitter is None or jitter == "0" else int(times.parse_seconds(jitter))
         try:

@@ -53,7 +53,16 @@ def show_effects(receipt: Receipt) -> None:
         target = str(effect).removeprefix(f"{effect.kind} ")
         return [terminal.verdict(refusal.verdict if refusal else "allow"), effect.kind, (traits, "dim"), target]
 
+    def is_repeated(plain: Effect) -> bool:
+        """A risky command is also the plain program, which adds nothing if it is refused for the same reason."""
+        risky = (each for each in refused if each.risk and each.kind is plain.kind is Kind.EXEC and not plain.risk)
+        return any(
+            refused[each] is refused.get(plain) and f"{each.target} ".startswith(f"{plain.target} ") for each in risky
+        )
+
     effects = [effect for effect in receipt.effects if effect.kind is not Kind.TOOL or effect in refused]
-    terminal.table(map(row, dict.fromkeys([*(effects or receipt.effects), *refused])))
+    terminal.table(
+        row(each) for each in dict.fromkeys([*(effects or receipt.effects), *refused]) if not is_repeated(each)
+    )
     if receipt.effects_left_out:
         say(f"There are {receipt.effects_left_out:,} more effects, all of which were judged.")
