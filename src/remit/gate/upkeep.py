@@ -100,12 +100,19 @@ def require_writable(home: Home) -> None:
 def require_repairable(home: Home) -> None:
     """A sound store would look damaged on a disk that takes no writes, and so would a newer remit's."""
     require_writable(home)
-    for check in check_state(home) if home.is_set_up else []:
-        if check.detail.endswith(UPGRADE):
-            raise RemitError(check.detail.removesuffix("."))
+    for check in _checks(home) if home.is_set_up else []:
+        try:
+            check()
+        except (RemitError, OSError) as error:
+            if isinstance(error, RemitError) and error.remedy == UPGRADE:
+                raise
 
 
 def check_state(home: Home) -> list[Check]:
+    return [run_check(check.__name__, check) for check in _checks(home)]
+
+
+def _checks(home: Home) -> list[Callable[[], str]]:
     def disk() -> str:
         require_writable(home)
         return f"{shutil.disk_usage(home.root).free // limits.MIB:,} MiB free in {home.root}"
@@ -153,8 +160,7 @@ def check_state(home: Home) -> list[Check]:
         return f"bundle {team.serial}, as the fleet signed it" if team.digest else "joined, with no policy yet"
 
     checks = [disk, keys, ledger, grants, policies, sessions]
-    checks += [raw] * home.raw_key.exists() + [fleet] * has_joined(home)
-    return [run_check(check.__name__, check) for check in checks]
+    return checks + [raw] * home.raw_key.exists() + [fleet] * has_joined(home)
 
 
 def repair_state(home: Home) -> list[str]:
