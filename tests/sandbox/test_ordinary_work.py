@@ -132,7 +132,7 @@ def test_a_sandbox_that_cannot_start_is_an_error_and_nothing_falls_back(user, fl
 
 def test_doctor_says_which_tiers_work_even_before_anything_is_set_up(person):
     tiers = {each["name"]: each for each in json.loads(person.outside("remit doctor --json"))["tiers"]}
-    assert (tiers["bubblewrap"]["ok"], tiers["seatbelt"]["ok"]) == (True, False)
+    assert (tiers["bubblewrap"]["ok"], "seatbelt" in tiers) == (True, False)
     blocked = person.outside("unshare -Ur sh -c 'echo 0 > /proc/sys/user/max_user_namespaces; remit sandbox tiers'")
     assert "sysctl user.max_user_namespaces" in blocked.splitlines()[0]
 

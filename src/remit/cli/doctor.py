@@ -84,8 +84,12 @@ def doctor(
     rows += (
         [] if protected else [[("no", "dim"), "hosts", "None is protected. To guard your agents, run `remit protect`."]]
     )
-    terminal.table(rows + [[("ok", "green") if each.ok else ("no", "dim"), each.name, each.detail] for each in tiers])
+    terminal.table(rows)
+    say()
+    say(("Sandbox tiers.", "bold"), " One is enough, and hooks need none.")
+    terminal.table([("ok", "green") if each.ok else ("no", "dim"), each.name, each.detail] for each in tiers)
     if not is_sound and not repair:
+        say()
         say("Try `remit doctor --repair`. `remit unprotect` always works.")
     return int(not is_sound)
 

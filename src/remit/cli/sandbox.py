@@ -178,7 +178,7 @@ def launch(agent: str, tool: str, argv: Sequence[str], options: Options, extras:
                 reachable = [*granted_hosts(gated.terms, site), *hosts, *options.allow]
                 plan = replace(plan, network=gated.network(reachable, options.publish))
             if unenforced := tier.unenforced(plan.limits):
-                _tell(f"The {tier.name} tier cannot limit this here: {'; '.join(unenforced)}.")
+                _tell(f"The {tier.title} tier cannot limit this here: {'; '.join(unenforced)}.")
             with _secrets(gate, gated, tool, allowed.decision, options.secret) as (variables, sinks):
                 plan = replace(plan, environment={**plan.environment, **variables})
                 outcome = allowed.run_attached(plan, sinks)

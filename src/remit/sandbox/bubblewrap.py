@@ -19,6 +19,7 @@ _SWITCHES = {
 
 class Bubblewrap(Tier):
     name = "bubblewrap"
+    platform = "linux"
     own_processes = 3
 
     def launch(self, job: Job) -> Process:

@@ -37,6 +37,10 @@ class Docker(Tier):
     is_watched = False
 
     @property
+    def title(self) -> str:
+        return "podman" if self._is_podman else self.name
+
+    @property
     def uses_this_system(self) -> bool:
         return not self.options["image"]
 

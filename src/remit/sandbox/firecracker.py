@@ -27,6 +27,7 @@ _LEAST_MIB = 64
 
 class Firecracker(Tier):
     name = "firecracker"
+    platform = "linux"
     defaults: ClassVar = {name: str(value) for name, value in msgspec.structs.asdict(Settings()).items()}
     takes_copies = True
 

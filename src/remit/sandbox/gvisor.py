@@ -26,6 +26,7 @@ exit $status
 
 class Gvisor(Tier):
     name = "gvisor"
+    platform = "linux"
     defaults: ClassVar = {"runsc_binary": "runsc"}
     own_processes = 6
 

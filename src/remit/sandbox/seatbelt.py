@@ -22,6 +22,7 @@ _BASE = """\
 
 class Seatbelt(Tier):
     name = "seatbelt"
+    platform = "darwin"
     inside = ""
     shares_loopback = True
 

@@ -58,6 +58,8 @@ class Job:
 
 class Tier(ABC):
     name: ClassVar[str]
+    # The one `sys.platform` that has it, if not all do.
+    platform: ClassVar[str] = ""
     # The options that it takes, with their defaults.
     defaults: ClassVar[dict[str, str]] = {}
     # Where remit's own files are seen inside, or nothing if paths cannot be moved.
@@ -77,6 +79,11 @@ class Tier(ABC):
             known = f"It takes: {', '.join(self.defaults)}." if self.defaults else "It takes none."
             raise UsageError(f"The {self.name} tier has no option {min(stray)!r}", known)
         self.options = self.defaults | dict(options)
+
+    @property
+    def title(self) -> str:
+        """What a person is told that it is. `--tier` takes this too."""
+        return self.name
 
     @property
     def uses_this_system(self) -> bool:
