@@ -158,3 +158,13 @@ def test_threads_and_processes_lose_nothing(memory, home, root):
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(lambda n: memory.remember(f"t{n}", Label()), range(30)))
     assert len(set(latest(memory))) == 60
+
+
+def test_a_file_from_a_newer_remit_is_refused_and_left_alone(memory, file):
+    memory.remember("> <!-- remit-memory/2 {} -->", Label())
+    assert len(latest(memory)) == 1
+    file.write_text(newer := file.read_text().replace("remit-memory/1", "remit-memory/2"))
+    for use in (lambda: latest(memory), lambda: memory.remember("more", Label())):
+        with pytest.raises(RemitError, match="newer remit"):
+            use()
+    assert file.read_text() == newer

@@ -17,18 +17,19 @@ from remit.core.errors import RemitError
 from remit.core.labels import Label
 from remit.knowledge.chunks import Chunk
 
+# A search takes no lock, so it and the first `add` may both find the file new.
 _SCHEMA = """
-CREATE TABLE build (facts BLOB NOT NULL);
-CREATE TABLE documents (
+CREATE TABLE IF NOT EXISTS build (facts BLOB NOT NULL);
+CREATE TABLE IF NOT EXISTS documents (
     id INTEGER PRIMARY KEY AUTOINCREMENT, path TEXT NOT NULL, digest TEXT NOT NULL, label BLOB NOT NULL,
     chunks INTEGER NOT NULL, live INTEGER NOT NULL DEFAULT 0
 );
-CREATE INDEX documents_by_path ON documents (path);
-CREATE TABLE chunks (
+CREATE INDEX IF NOT EXISTS documents_by_path ON documents (path);
+CREATE TABLE IF NOT EXISTS chunks (
     id INTEGER PRIMARY KEY AUTOINCREMENT, document INTEGER NOT NULL, text TEXT NOT NULL, line INTEGER NOT NULL,
     headings TEXT NOT NULL
 );
-CREATE INDEX chunks_by_document ON chunks (document)
+CREATE INDEX IF NOT EXISTS chunks_by_document ON chunks (document)
 """
 
 
@@ -127,7 +128,7 @@ def opened(path: Path) -> Iterator[Catalogue]:
     try:
         with contextlib.closing(database.connect(path, _SCHEMA, 1)) as connection:
             yield Catalogue(connection)
-    except (sqlite3.Error, msgspec.DecodeError) as error:
+    except (sqlite3.Error, UnicodeDecodeError, msgspec.DecodeError) as error:
         remedy = "If it is damaged, run `remit knowledge remove --all` and add the documents again."
         raise RemitError(f"The knowledge base {path} failed: {error}", remedy) from error
 

@@ -17,6 +17,7 @@ TITLE = "# Memory"
 
 _TIME = re.compile(r"## +(\d{4}-\d\d-\d\d)[ T](\d\d:\d\d:\d\d) ?(?:UTC|Z)?")
 _SEAL = re.compile(r"<!-- remit-memory/\d+ (.*) -->")
+_FORMAT = re.compile(r"(?m)^<!-- (remit-memory/[0-9]+)")
 _NEW_NOTE = re.compile(r"#{1,6} |[-*+] ")
 
 
@@ -48,6 +49,10 @@ def write(time: datetime, seal: Seal, text: str) -> str:
 def join(entries: list[Entry], *added: str) -> str:
     parts = [*("\n".join(each.lines).strip("\n") for each in entries), *added]
     return "\n\n".join(part for part in parts if part) + "\n"
+
+
+def formats_in(content: str) -> set[str]:
+    return set(_FORMAT.findall(content))
 
 
 def parse(content: str) -> list[Entry]:

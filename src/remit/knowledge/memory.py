@@ -15,6 +15,7 @@ from pathlib import Path
 from remit.core import limits, times
 from remit.core.errors import RemitError
 from remit.core.files import read_text, write_atomically
+from remit.core.formats import refuse_newer
 from remit.core.home import Home
 from remit.core.labels import Label, Sensitivity
 from remit.core.signing import Domain, Signer, is_signed
@@ -93,7 +94,7 @@ class Memory:
         with self._home.locked(f"memory-{self._state.name}"):
             try:
                 cosines = meanings.cosines(embedder(model), query, texts, cache)
-            except sqlite3.Error:
+            except (sqlite3.Error, UnicodeDecodeError):
                 # It is only a cache.
                 cache.unlink(missing_ok=True)
                 return by_word
@@ -142,6 +143,9 @@ class Memory:
 
 def _read(file: Path) -> list[Entry]:
     try:
-        return entries.parse(plain(read_text(file, limits.MEMORY_BYTES)))
+        text = plain(read_text(file, limits.MEMORY_BYTES))
     except FileNotFoundError:
-        return entries.parse(entries.TITLE)
+        text = entries.TITLE
+    for name in entries.formats_in(text):
+        refuse_newer(name.encode(), file)
+    return entries.parse(text)
