@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 
 from remit.agents.results import RunResult, Termination
 from remit.automation.holds import View
+from remit.automation.store import Store
+from remit.automation.tables import facts
 from remit.automation.work import OPEN, NewJob, Work
 from remit.core.errors import RemitError
 from remit.core.labels import Sensitivity
@@ -109,3 +111,22 @@ def test_the_hold_of_a_parked_job_outlasts_a_long_stop(instance):
     instance.forget_old(1)
     with instance.store.reading() as tx:
         assert len(instance.holds.own_open(tx)) == 1
+
+
+@pytest.mark.parametrize("end", [lambda legs, job: legs.cancel(job), lambda legs, _: legs.abandon([], 3e9)])
+@pytest.mark.parametrize(("version", "problem"), [("", "damaged"), ("remit-journal/2", "newer remit")])
+def test_a_parked_job_that_cannot_be_read_can_still_be_ended(instance, end, version, problem):
+    job = queued(instance)
+    instance.legs.park(instance.legs.claim(job, 0, "w"), [(VIEW, 2e9)], lambda *_: [])
+    with instance.store.writing() as tx:
+        instance.jobs.change(tx, job, journal=instance.store.seal(f"journal/{job}", {"format": version}))
+    end(instance.legs, job)
+    ended = instance.jobs.get(job)
+    assert (ended.state, problem in ended.problem, instance.holds.pending()) == ("failed", True, [])
+
+
+def test_a_database_from_a_newer_remit_is_refused(instance):
+    with instance.store.writing() as tx:
+        instance.store.put(tx, facts, "format", value="remit-jobs/2")
+    with pytest.raises(RemitError, match="newer remit"):
+        Store(instance.home, instance.root)

@@ -71,8 +71,12 @@ def _sqlite(path: Path) -> sa.Engine:
 
     @sa.event.listens_for(engine, "connect")
     def prepare(connection: Any, _: object) -> None:
-        for setting in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
-            connection.execute(f"PRAGMA {setting}")
+        try:
+            for setting in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
+                connection.execute(f"PRAGMA {setting}")
+        except UnicodeDecodeError:
+            # SQLite quotes a damaged schema in its message, which may then not be text.
+            raise sqlite3.DatabaseError("its schema is malformed") from None
 
     return engine
 

@@ -125,7 +125,7 @@ class Legs:
                 raise ConflictError(f"Job {job} has ended already, as {row.state}")
             if row.state == State.RUNNING:
                 self._jobs.change(tx, job, stop=True)
-            else:
+            elif self._opened(tx, row):
                 self._end(tx, row, _result_of(row, Termination.CANCELLED, "It was cancelled"))
 
     def abandon(self, living: Sequence[str], before: float) -> None:
@@ -134,7 +134,8 @@ class Legs:
         query = sa.select(jobs).where(*waiting, jobs.c.machine.not_in(living)).limit(100)
         with self._store.writing() as tx:
             for row in tx.execute(query.with_for_update(skip_locked=True)).all():
-                self._end(tx, row, _result_of(row, Termination.ERROR, "The machine that has its session has gone"))
+                if self._opened(tx, row):
+                    self._end(tx, row, _result_of(row, Termination.ERROR, "The machine that has its session has gone"))
 
     def _publish(self, tx: Tx, leg: Leg, held: Waiting, tell: Tell) -> None:
         for view, until in held:
@@ -151,6 +152,7 @@ class Legs:
             result = _result_of(row, Termination.UNCONFIRMED_EFFECTS if row.acted else Termination.ERROR, error.problem)
         state, sealed = _STATES.get(result.termination, State.FAILED), self._store.seal(f"result/{row.id}", result)
         self._jobs.change(tx, row.id, state=state, ended=time.time(), token=None, result=sealed)
+        self._holds.end_of(tx, row.id)
         return None
 
     def _journal(self, row: sa.Row[Any]) -> Journal:

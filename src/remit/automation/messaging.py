@@ -24,6 +24,7 @@ from remit.core import limits
 from remit.core.calls import digest_of, freeze
 from remit.core.effects import Kind
 from remit.core.errors import CutShortError, ForgedError, RemitError
+from remit.core.formats import refuse_newer
 from remit.core.labels import Label, Sensitivity
 from remit.core.signing import Domain, is_signed
 from remit.effects.contracts import Contract
@@ -63,6 +64,7 @@ def receive(instance: Instance, roster: Roster, signed: Signed) -> str:
     name, peer = next((each for each in peers if each[1].public_key.lower() == signed.public_key), ("", None))
     if peer is None or not is_signed(signed.public_key, Domain.MESSAGE, body, signed.signature):
         raise ForgedError("The message is not signed by a peer")
+    refuse_newer(body, "The message", ForgedError)
     try:
         message = msgspec.json.decode(body, type=Message)
     except ValueError:

@@ -19,6 +19,7 @@ from remit.automation.databases import UnavailableError as UnavailableError
 from remit.core.calls import digest_of
 from remit.core.errors import UPGRADE, RemitError
 from remit.core.files import create_secret, read_secret
+from remit.core.formats import refuse_newer
 from remit.core.home import Home
 from remit.core.signing import Signer
 from remit.gate import upkeep
@@ -64,12 +65,14 @@ class Store(Database):
 
     def seal(self, place: str, value: object) -> bytes:
         """It opens only as `place`, so it cannot be moved to another row. The standard encoder spells surrogates."""
-        nonce, text = os.urandom(12), json.dumps(msgspec.to_builtins(value))
+        nonce, text = os.urandom(12), json.dumps(msgspec.to_builtins(value), separators=(",", ":"))
         return nonce + self._cipher.encrypt(nonce, text.encode(), place.encode())
 
     def unseal(self, place: str, sealed: bytes, shape: type[T]) -> T:
         try:
-            return msgspec.convert(json.loads(self._cipher.decrypt(sealed[:12], sealed[12:], place.encode())), shape)
+            data = self._cipher.decrypt(sealed[:12], sealed[12:], place.encode())
+            refuse_newer(data, f"The database's {place}")
+            return msgspec.convert(json.loads(data), shape)
         except (InvalidTag, ValueError):
             raise RemitError(f"The database's {place} is damaged, or was not written by remit") from None
 
