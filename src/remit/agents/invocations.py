@@ -19,7 +19,7 @@ from remit.gate.gate import Gate
 from remit.gate.vault import MONTH
 
 
-class Claim(Struct):
+class _Claim(Struct):
     """`request` is a digest of the project, the agents and the input."""
 
     format: Literal["remit-invocation/1"]
@@ -53,7 +53,7 @@ def claimed(gate: Gate, name: str, request: str) -> Iterator[RunResult | None]:
             if is_repeat := path.exists():
                 saved = _repeat(gate, name, request)
             else:
-                write_atomically(path, msgspec.json.encode(Claim("remit-invocation/1", request)), replace=False)
+                write_atomically(path, msgspec.json.encode(_Claim("remit-invocation/1", request)), replace=False)
                 fcntl.flock(stack.enter_context(path.open("rb")), fcntl.LOCK_EX)
         yield saved if is_repeat else None
 
@@ -88,7 +88,7 @@ def is_running(home: Home, name: str) -> bool:
 def mark_reconciled(home: Home, name: str) -> None:
     with home.locked("invocations"):
         if os.path.exists(home.invocations / name):
-            claim = Claim("remit-invocation/1", _read(home, name).request, reconciled=True)
+            claim = _Claim("remit-invocation/1", _read(home, name).request, reconciled=True)
             write_atomically(home.invocations / name, msgspec.json.encode(claim))
 
 
@@ -107,9 +107,9 @@ def _repeat(gate: Gate, name: str, request: str) -> RunResult:
     raise RepeatError("unresolved", problem, f"It was cut short, or its result is no longer kept. {inspect}", 2)
 
 
-def _read(home: Home, name: str) -> Claim:
+def _read(home: Home, name: str) -> _Claim:
     refuse_newer(data := (home.invocations / name).read_bytes(), f"The claim on the invocation {name}")
     try:
-        return msgspec.json.decode(data, type=Claim)
+        return msgspec.json.decode(data, type=_Claim)
     except ValueError:
         raise RepeatError("unresolved", f"The claim on the invocation {name} is damaged", "Use a new id.", 2) from None

@@ -3,15 +3,14 @@
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from remit.agents import SYMBI_PREFIX
 from remit.agents.identity.settings import AgentPinSettings
 from remit.agents.language.rules import compile_rules
-from remit.agents.language.source import Agent, Source, parse
+from remit.agents.language.source import Agent, MemoryBlock, Source, parse
 from remit.agents.protocols.monitor import Monitor
 from remit.agents.protocols.syntax import parse_protocol
 from remit.agents.settings import Settings, read_settings
@@ -34,12 +33,6 @@ _UNREAD = ("policies/managed-cli/", "policies/eval/")
 _TRUST = "Read the change, and sign it with `remit trust`."
 
 _SECRET_VARIABLES = ("TOOLCLAD_SECRET_", "QDRANT_API_KEY", "REMIT_MASTER_KEY", "SYMBIONT_MASTER_KEY")
-
-
-class MemoryPlace(NamedTuple):
-    path: str = "data/agents"
-    retention: timedelta = timedelta(days=90)
-    weights: tuple[float, float] = (0.7, 0.3)
 
 
 @dataclass(frozen=True)
@@ -68,10 +61,9 @@ class Definition:
         _ = self.rules
 
     @property
-    def memory(self) -> MemoryPlace | None:
-        if block := next(iter(self.source.memories), None):
-            return MemoryPlace(block.path, block.retention, (block.vector_weight, block.keyword_weight))
-        return MemoryPlace() if str(self.agent.settings.get("memory")).lower() in ("persistent", "encrypted") else None
+    def memory(self) -> MemoryBlock | None:
+        is_kept = str(self.agent.settings.get("memory")).lower() in ("persistent", "encrypted")
+        return next(iter(self.source.memories), MemoryBlock(self.name) if is_kept else None)
 
     def meta(self, key: str) -> str:
         value = self.source.metadata.get(key, "")

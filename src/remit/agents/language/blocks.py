@@ -73,6 +73,10 @@ class MemoryBlock:
     keyword_weight: float = 0.3
     line: int = 0
 
+    @property
+    def weights(self) -> tuple[float, float]:
+        return self.vector_weight, self.keyword_weight
+
 
 @dataclass(frozen=True, slots=True)
 class Schedule:

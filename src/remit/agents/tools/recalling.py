@@ -25,15 +25,14 @@ _QUERY = schema_of({"query": "What to look for"})
 def recalling_tools(run: Run, actor: Actor) -> Iterator[Tool]:
     runtime, definition = run.runtime, actor.definition
     if place := definition.memory:
-        path, retention, weights = place
-        memory = Memory(runtime.home, runtime.project.root, path, actor.name, retention)
+        memory = Memory(runtime.home, runtime.project.root, place.path, actor.name, place.retention)
 
         def remember(label: Label, text: str) -> Done:
             memory.remember(text, label)
             return Done("Remembered.")
 
         def recall(_: Label, query: str = "") -> Done:
-            return _found(memory.recall(query, weights=weights, model=runtime.settings.knowledge.model))
+            return _found(memory.recall(query, weights=place.weights, model=runtime.settings.knowledge.model))
 
         schema = schema_of({"text": "One fact, in a sentence or two"})
         yield _tool(run, actor, "remember", "Keep a note for later runs.", schema, _KEEPING, remember)
