@@ -63,6 +63,12 @@ def _answer(text: str) -> Ready:
     return Ready(freeze(_RESPOND, {"content": text}), Contract(result="own"), never, action=_RESPOND)
 
 
+def _estimated(sent: Prompt, reply: Reply) -> Usage:
+    """A server that reports no usage must not have an endless budget."""
+    said = len(reply.text) + sum(len(each.text) for each in reply.calls)
+    return Usage(trimming.tokens_in(sent), int(said / trimming.BYTES_A_TOKEN) + 1)
+
+
 class Mind:
     """Asks whichever model may see the conversation as it is labelled now."""
 
@@ -86,7 +92,6 @@ class Mind:
         run.listener(Event("turn", actor.name, model.title))
         for shrinkings in range(_SHRINKINGS + 1):
             sent = trimming.trimmed(prompt, self._budget)
-            estimate = trimming.tokens_in(sent)
             if (left := run.limits.max_total_tokens - run.tokens) <= 0:
                 raise self._out_of_tokens()
             try:
@@ -96,11 +101,8 @@ class Mind:
             except TooLongError:
                 if shrinkings == _SHRINKINGS or not (prompt.exchanges or prompt.earlier):
                     raise
-                self._budget = estimate // 2
-        # A server that reports no usage must not have an endless budget.
-        said = len(reply.text) + sum(len(each.text) for each in reply.calls)
-        is_counted = reply.usage.input or reply.usage.output
-        run.spend(model, reply.usage if is_counted else Usage(estimate, int(said / trimming.BYTES_A_TOKEN) + 1))
+                self._budget = trimming.tokens_in(sent) // 2
+        run.spend(model, reply.usage if reply.usage.input or reply.usage.output else _estimated(sent, reply))
         if ending := self._ending(reply):
             for call in reply.calls[: run.limits.max_concurrent_tools]:
                 gating.refused(run, actor, call.name, unjudged("run.ended", ending.problem, ""))

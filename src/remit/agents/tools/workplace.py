@@ -87,7 +87,8 @@ class Workplace:
             mounts = [each._replace(access=access) for path, each in paths.items() if (access := least[path])]
         names = (*_OWN_FOLDERS, *self._run.runtime.project.texts)
         fixed = {os.path.realpath(path) for name in names if os.path.exists(path := f"{self.root}/{name}")}
-        outermost = (path for path in sorted(fixed) if not fixed & set(map(str, Path(path).parents)))
+        insides = tuple(f"{path}/" for path in fixed)
+        outermost = (path for path in sorted(fixed) if not path.startswith(insides))
         mounts += [Mount(path, "read") for path in outermost if access_to(path, mounts) == "write"]
         mounts += [Mount(path, "hidden") for path in self._unseen() if access_to(path, mounts) in ("read", "write")]
         hidden = [
