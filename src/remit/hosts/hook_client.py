@@ -11,6 +11,8 @@ import sys
 import time
 
 PROTOCOL = b"remit/1"
+# The format of HOST.json, which is beside the copy and has that host's form of denial.
+FORMS = "remit-hook/1"
 # A reply that begins with this names a hold in the inbox. The rest of it is what to say if nobody answers in time.
 PENDING = b"\0pending "
 POLL_SECONDS = 0.15
@@ -19,8 +21,9 @@ START_SECONDS = 10
 REQUEST_BYTES = 8 * 1024 * 1024
 SHOWN_VARIABLES = (b"USER", b"LOGNAME", b"CLAUDE_CODE_ENTRYPOINT")
 # The service outlives this hook, and gets none of the agent's secrets. The last few let it show a notification.
-SERVICE_VARIABLES = ("HOME", "LANG", "LC_ALL", "TZ", "PATH", "DISPLAY", "DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR")
+_SERVICE_VARIABLES = ("HOME", "LANG", "LC_ALL", "TZ", "PATH", "DISPLAY", "DBUS_SESSION_BUS_ADDRESS", "XDG_RUNTIME_DIR")
 REPAIR = "Ask the user to run `remit doctor --repair` in a terminal, or `remit unprotect` to remove the hook."
+_UPGRADE = "Ask the user to upgrade remit, or to run `remit unprotect` to remove the hook."
 
 
 class HookError(Exception):
@@ -78,7 +81,7 @@ def start_service(root: str) -> None:
             except OSError:
                 pass
             if service is None:
-                kept = {name: os.environ[name] for name in SERVICE_VARIABLES if name in os.environ}
+                kept = {name: os.environ[name] for name in _SERVICE_VARIABLES if name in os.environ}
                 with open(f"{root}/start.log", "wb") as errors:
                     service = subprocess.Popen(
                         [sys.executable, "-E", "-P", "-m", "remit.service"],
@@ -153,13 +156,17 @@ def _denial(folder: str, host: str, event: str, error: BaseException) -> bytes:
 
     with open(f"{folder}/{host}.json", "rb") as file:
         forms = json.load(file)
-    if event in forms["results"]:
-        # The agent has now read something that the gate has not.
+    is_known = forms.get("format", FORMS) == FORMS
+    if not is_known or event in forms["results"]:
+        # The agent may now have read something that the gate has not.
         with open(f"{folder}/../lost-result", "wb") as file:
             file.write(b"\n")
+    if not is_known:
+        # The command that runs the hook makes a denial of any failure.
+        sys.exit(f"{folder}/{host}.json was written by a newer remit. {_UPGRADE}")
     form: str = forms["denials"].get(event, "")
     cause = str(error) if isinstance(error, HookError) else f"{type(error).__name__}: {error}"
-    remedy = "Send it in smaller parts." if "MiB" in cause else REPAIR
+    remedy = "Send it in smaller parts." if "MiB" in cause else _UPGRADE if "a newer remit" in cause else REPAIR
     return form.replace("REASON", json.dumps(f"remit denied this call, because {cause}. {remedy}")[1:-1]).encode()
 
 

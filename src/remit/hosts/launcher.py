@@ -14,7 +14,7 @@ from remit.core.errors import RemitError
 from remit.core.files import write_atomically
 from remit.core.home import Home
 from remit.gate.requests import Approvals
-from remit.hosts import hook_client
+from remit.hosts import hook_client, records
 from remit.hosts.host import Host
 from remit.hosts.settings import HOOK_SCRIPT
 
@@ -55,13 +55,19 @@ def command_of(script: Path, host: Host, event: str, answering: Answering) -> st
 
 
 def stale_files(home: Home, hosts: Iterable[Host]) -> dict[Path, bytes]:
-    """Return the hook's files that are missing or out of date, with what each should hold."""
+    """Return the hook's files that are missing or out of date, with what each should hold.
+
+    This refuses a host that a newer remit has set up. The service then does not start, so the host's calls are denied.
+    """
     wanted = {HOOK_SCRIPT: _SCRIPT.encode(), "remit_client.py": Path(hook_client.__file__).read_bytes()}
     # For the plugin packages, which cannot know where remit is installed.
     wanted["python"] = os.fsencode(sys.executable) + b"\n"
     for host in hosts:
-        forms = {"denials": {host.gating_event: host.denial("REASON").decode()}, "results": host.result_events}
-        wanted[f"{host.name}.json"] = json.dumps(forms).encode()
+        for folder in (home.hook, home.hosts):
+            records.require_known(folder / f"{host.name}.json")
+        denials = {host.gating_event: host.denial("REASON").decode()}
+        forms = {"format": hook_client.FORMS, "denials": denials, "results": host.result_events}
+        wanted[f"{host.name}.json"] = json.dumps(forms, separators=(",", ":")).encode()
     paths = {home.hook / name: content for name, content in wanted.items()}
     return {path: content for path, content in paths.items() if not path.is_file() or path.read_bytes() != content}
 

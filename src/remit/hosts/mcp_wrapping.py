@@ -14,14 +14,13 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from remit.core import limits
 from remit.core.calls import digest_of
 from remit.core.errors import RemitError
 from remit.core.fields import at_keys
-from remit.core.files import read_bytes, write_atomically
+from remit.core.files import write_atomically
 from remit.core.home import Home
 from remit.core.text import shared_start
-from remit.hosts import mcp_entries
+from remit.hosts import mcp_entries, records
 from remit.hosts.files import overwrite
 from remit.hosts.mcp_configs import Entry, Location, McpConfig
 
@@ -50,9 +49,9 @@ class Wrapping:
         name = digest_of(os.path.realpath(config.path)).removeprefix("sha256:")[:32]
         self._record = home.mcp / "wrapped" / f"{name}.json"
         self._edits: dict[tuple[str, ...], _Edit] = {}
-        # The way out must work without the state folder.
-        with contextlib.suppress(OSError, RemitError, ValueError):
-            stored = msgspec.json.decode(read_bytes(self._record, limits.MCP_CONFIG_BYTES), type=_Edits)
+        # The way out must work without the record. One that a newer remit wrote is left as it is.
+        self._is_newer = records.is_newer(self._record)
+        if not self._is_newer and (stored := records.read_record(self._record, _Edits)):
             self._edits = {edit.keys: edit for edit in stored.edits}
 
     @property
@@ -60,6 +59,8 @@ class Wrapping:
         return self.config.content != self.config.original
 
     def wrap(self, entry: Entry, options: Sequence[tuple[str, str]]) -> None:
+        if self._is_newer:
+            records.require_known(self._record)
         proxy = mcp_entries.proxied(entry.fields)
         earlier = {name: value for name, value in proxy.options if name not in _WRITTEN_BY_WRAP} if proxy else {}
         words = [word for pair in (_DEFAULTS | earlier | dict(options)).items() for word in pair]
@@ -90,6 +91,8 @@ class Wrapping:
         if config.read_again() != config.original:
             raise RemitError(f"{config.path} changed while remit was working on it", "Try again.")
         backup = overwrite(config.path, config.original, config.content)
+        if self._is_newer:
+            return backup
         with contextlib.suppress(OSError):
             self._record.unlink(missing_ok=True)
             if self._edits:
@@ -130,12 +133,8 @@ class Wrapping:
 
 def wrapped_configs(home: Home) -> list[Location]:
     """Return the configs in which `wrap` has left the proxy, wherever they are."""
-    found = []
-    for record in sorted((home.mcp / "wrapped").glob("*.json")):
-        with contextlib.suppress(OSError, RemitError, ValueError):
-            stored = msgspec.json.decode(read_bytes(record, limits.MCP_CONFIG_BYTES), type=_Edits)
-            found += [Location(Path(stored.path), stored.client)] * os.path.exists(stored.path)
-    return found
+    stored = (records.read_record(path, _Edits) for path in sorted((home.mcp / "wrapped").glob("*.json")))
+    return [Location(Path(each.path), each.client) for each in stored if each and os.path.exists(each.path)]
 
 
 def _with(value: dict[str, Any], keys: tuple[str, ...], fields: Any) -> dict[str, Any]:

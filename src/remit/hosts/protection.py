@@ -14,7 +14,7 @@ from remit.core.errors import REPAIR, RemitError
 from remit.core.files import write_atomically
 from remit.core.home import Home
 from remit.gate.requests import CHECK_PROJECT, CHECK_SESSION
-from remit.hosts import launcher, managed
+from remit.hosts import launcher, managed, records
 from remit.hosts.files import ConfigFile
 from remit.hosts.hook_client import DEADLINE_SECONDS
 from remit.hosts.host import Hook, Host
@@ -55,7 +55,11 @@ class Protection:
         self._called = home.hosts / f"{host.name}.called"
         self._blocked = home.hosts / f"{host.name}.blocked"
         # Set this before `with_hooks` to change it.
-        self.answering = installation.answering if (installation := self._installation()) else Answering()
+        self.answering = Answering()
+        # A newer remit's record is refused where it is needed, so that the other hosts and `remit upgrade` still work.
+        with contextlib.suppress(RemitError):
+            if installation := self._installation():
+                self.answering = installation.answering
 
     @property
     def settings_path(self) -> Path:
@@ -64,7 +68,10 @@ class Protection:
     @property
     def installed_in(self) -> list[str]:
         """The files that `protect` changed, unless `unprotect` has run since."""
-        installation = self._installation()
+        try:
+            installation = self._installation()
+        except RemitError:
+            return [str(self.settings_path)]
         return installation.files if installation else []
 
     @property
@@ -99,10 +106,14 @@ class Protection:
         return {event: Hook(commands[event], seconds[event]) for event in seconds}
 
     def with_hooks(self) -> list[ConfigFile]:
+        records.require_known(self._record)
         return self.host.with_hooks(self.settings_path, self.hooks())
 
     def without_hooks(self) -> list[ConfigFile]:
-        installation, unknown = self._installation(), ["file", "config", "root"]
+        unknown = ["file", "config", "root"]
+        # Hooks that are in plain sight can be taken out without a record that cannot be read.
+        is_in_sight = records.is_newer(self._record) and self.host.is_configured(self.settings_path)
+        installation = None if is_in_sight else self._installation()
         if installation is None:
             return self.host.without_hooks(self.settings_path, unknown)
         if installation.settings != str(self.settings_path) and self.host.is_configured(self.settings_path):
@@ -127,7 +138,9 @@ class Protection:
             with contextlib.suppress(OSError):
                 folder.rmdir()
         with contextlib.suppress(OSError):
-            for path in (self._record, self._called, self._blocked):
+            if not records.is_newer(self._record):
+                self._record.unlink(missing_ok=True)
+            for path in (self._called, self._blocked):
                 path.unlink(missing_ok=True)
         return backups
 
@@ -162,6 +175,7 @@ class Protection:
             status.configured = host.is_configured(path)
             if status.configured:
                 status.trusted, status.problems = self._obstacles(path, project)
+            records.require_known(self._record)
             if self.installed_in and not status.configured:
                 status.problems.append(f"remit's hooks have gone from {path}. {REPAIR}")
             elif status.trusted is False and status.configured and not status.problems:
@@ -174,6 +188,9 @@ class Protection:
             status.problems.append(str(error))
         return status
 
+    def off_switches(self, project: Path) -> list[str]:
+        return self._obstacles(self.settings_path, project)[1]
+
     def _obstacles(self, settings: Path, project: Path) -> tuple[bool | None, list[str]]:
         """Return whether the hooks are trusted, and what switches them off."""
         if self.host.locks_managed_hooks and self.has_managed_hook:
@@ -181,10 +198,7 @@ class Protection:
         return self.host.is_trusted(settings, project), self.host.off_switches(settings, project)
 
     def _installation(self) -> _Installation | None:
-        try:
-            return msgspec.json.decode(self._record.read_bytes(), type=_Installation)
-        except (OSError, ValueError):
-            return None
+        return records.read_record(self._record, _Installation)
 
 
 def _save(files: list[ConfigFile]) -> list[Path]:
