@@ -35,7 +35,7 @@ def _assess_host(search: Search, asset: Asset, protection: Protection, authority
     host, status = protection.host, protection.status(Path("/"))
     grant = authority.grant_for(host.name, "")
     is_enforced = not authority.pauses(times.now()) and (grant is None or parse_terms(grant.terms).mode == "block")
-    off = host.off_switches(protection.settings_path, Path("/")) if status.configured else []
+    off = protection.off_switches(Path("/")) if status.configured else []
     asset.guarded = status.configured and status.trusted is not False and not off
     asset.details |= {"last_called": status.last_called, "shown_to_block": status.shown_to_block}
     if not status.configured and status.settings in protection.installed_in:
@@ -55,7 +55,7 @@ def _assess_host(search: Search, asset: Asset, protection: Protection, authority
         evidence = f"the Grant {grant.id}" + (f"; the hook blocked a call at {times.local(proof)}" if proof else "")
         asset.note("effective" if proof else "declared", f"what the Grant from {grant.origin} allows", evidence)
     for project in (each for each in search.of_kind("project") if asset.id in each.used_by):
-        problems = host.off_switches(protection.settings_path, Path(project.path)) if asset.guarded else []
+        problems = protection.off_switches(Path(project.path)) if asset.guarded else []
         project.guarded = bool(asset.guarded and not problems and project.guarded is not False)
         for problem in problems:
             project.flag("hooks-off", "high", problem.rstrip("."), "See `remit status` there.")

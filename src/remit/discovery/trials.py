@@ -1,6 +1,7 @@
 """Tries a model, on request. Nothing else in discovery contacts what it has found."""
 
 import contextlib
+import io
 import json
 import os
 import re
@@ -12,7 +13,8 @@ from typing import Any
 from msgspec import Struct
 
 from remit.core import http, limits
-from remit.core.errors import RemitError
+from remit.core.errors import RemitError, explained
+from remit.core.files import read_text
 from remit.core.redaction import MASK, recordable
 from remit.discovery.assets import origin
 from remit.discovery.models import PROVIDERS, Model
@@ -43,17 +45,24 @@ def attempt(model: Model, host: str, folder: Path, environment: Mapping[str, str
 
 
 def _key(model: Model, folder: Path, environment: Mapping[str, str]) -> str:
-    from dotenv import dotenv_values
-
     if not (variable := re.fullmatch(r"\$\{(\w+)\}", model.key or "")):
         return model.key or ""
-    saved = dotenv_values(folder / ".env", encoding="utf-8-sig") if os.path.isfile(folder / ".env") else {}
-    key = environment.get(variable[1]) or saved.get(variable[1]) or ""
+    key = environment.get(variable[1]) or _saved_variables(folder / ".env").get(variable[1]) or ""
     if not key and model.address in [each[1] for each in PROVIDERS.values()]:
         raise RemitError(
             f"{variable[1]} is not set", "remit tries a model with an API key, and never with a host's own login."
         )
     return key
+
+
+def _saved_variables(path: Path) -> Mapping[str, str | None]:
+    from dotenv import dotenv_values
+
+    try:
+        text = read_text(path, limits.SETTINGS_BYTES) if os.path.isfile(path) else ""
+    except OSError as error:
+        raise explained(error, path) from None
+    return dotenv_values(stream=io.StringIO(text))
 
 
 def _request(model: Model, key: str) -> tuple[str, dict[str, str], dict[str, Any]]:
