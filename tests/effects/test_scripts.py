@@ -121,3 +121,24 @@ def test_a_default_stands_only_for_a_variable_that_the_agent_lacks():
 def test_remits_own_port_is_seen_however_it_is_given(program, code):
     found = effects(program, code, replace(SCENE, is_remits_port=lambda port: port == 7777))
     assert any(effect.risk is Risk.TAMPER for effect in found)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "def f(a=CALL): pass",
+        "def f(*, a=CALL): pass\nf(a=1)",
+        "(lambda a=CALL: 0)(1)",
+        "def f(a: CALL): pass",
+        "def f(*a: CALL): pass",
+        "def f() -> CALL: pass",
+        "a: CALL = 1",
+        "@CALL\nclass A: pass",
+        "class A(b=CALL): pass",
+        "f'{1:{CALL}}'",
+        "try: a()\nexcept CALL: pass",
+        "match 1:\n case _ if CALL: pass",
+    ],
+)
+def test_a_call_is_judged_wherever_python_would_make_it(code):
+    assert targets(Kind.DELETE, "python", "import os\n" + code.replace("CALL", 'os.remove("/a")')) == {"/a"}

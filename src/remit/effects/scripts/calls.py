@@ -25,7 +25,7 @@ from remit.effects.scripts.values import (
     some,
 )
 
-_ENVIRONMENTS = ("os.environ", "process.env")
+ENVIRONMENTS = ("os.environ", "process.env")
 _SAME_MODULE = re.compile(r"^node:|/promises$|(?<=^fs)-extra$|^graceful-(?=fs$)")
 _MODE = re.compile(r"[rwax][bt+]{0,2}")
 _OWN_CREDENTIAL = re.compile(r"(?:\w{0,32}_)?(?:key|token|password|secret)")
@@ -111,7 +111,7 @@ class Calls(ABC):
             case Items() | Table():
                 self.mentioned.add(key)
                 return self.containers.item(owner, key)
-            case Thing(name) if name in _ENVIRONMENTS:
+            case Thing(name) if name in ENVIRONMENTS:
                 return self.library.variable(key)
             case Thing("sys.modules"):
                 return self.module(key)

@@ -9,9 +9,9 @@ from remit.core import limits
 from remit.effects import marks
 from remit.effects.programs.command import Command
 from remit.effects.scripts import strings
-from remit.effects.scripts.calls import Calls
+from remit.effects.scripts.calls import ENVIRONMENTS, Calls
 from remit.effects.scripts.library import UNSET, action_of
-from remit.effects.scripts.nodes import Binding, Closure, Pattern, closure
+from remit.effects.scripts.nodes import Binding, Closure, Pattern, closure, may_act
 from remit.effects.scripts.values import (
     NOTHING,
     SOME_NUMBER,
@@ -85,7 +85,7 @@ class Expressions(Calls):
 
     def _put(self, owner: Value, key: str, value: Value) -> None:
         for option in options(owner):
-            if isinstance(option, Thing) and option.name in ("os.environ", "process.env"):
+            if isinstance(option, Thing) and option.name in ENVIRONMENTS:
                 self.branches.store(self.library.environment, key, value)
             self.containers.put(option, key, value)
 
@@ -140,6 +140,10 @@ class Expressions(Calls):
                 return self.item(self.visit(owner), self.visit(index))
             case ast.JoinedStr(pieces):
                 return self.values.joined([self.visit(piece) for piece in pieces])
+            case ast.FormattedValue(inner, _, ast.JoinedStr(pieces)):
+                for piece in may_act(*pieces):
+                    self.visit(piece)
+                return self.visit(inner)
             case ast.FormattedValue(inner) | ast.Await(inner):
                 return self.visit(inner)
             case ast.BinOp(left, operator, right):

@@ -1,7 +1,7 @@
 """What the reader needs besides Python's own syntax tree, into which JavaScript is translated too."""
 
 import ast
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(eq=False)
@@ -13,6 +13,8 @@ class Closure(ast.expr):
     body: list[ast.stmt]
     # The parameter that takes the remaining keywords.
     rest: str = ""
+    # Its defaults and annotations, which Python works out as it is defined.
+    heading: list[ast.expr] = field(default_factory=list)
 
 
 @dataclass(eq=False)
@@ -48,8 +50,15 @@ def closure(node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> Closur
     parameters += map(_parameter, given.kwonlyargs, given.kw_defaults)
     rest = given.kwarg.arg if given.kwarg else ""
     if isinstance(node, ast.Lambda):
-        return Closure("", parameters, [ast.Return(node.body)], rest)
-    return Closure("" if node.decorator_list else node.name, parameters, node.body, rest)
+        return Closure("", parameters, [ast.Return(node.body)], rest, may_act(*given.defaults, *given.kw_defaults))
+    annotations = (each.annotation for each in (*positional, given.vararg, *given.kwonlyargs, given.kwarg) if each)
+    heading = may_act(*given.defaults, *given.kw_defaults, *annotations, node.returns)
+    return Closure("" if node.decorator_list else node.name, parameters, node.body, rest, heading)
+
+
+def may_act(*nodes: ast.expr | None) -> list[ast.expr]:
+    """Leave out those that cannot hold a call, which are most."""
+    return [node for node in nodes if node and not isinstance(node, ast.Constant | ast.Name)]
 
 
 def _parameter(parameter: ast.arg, default: ast.expr | None) -> ast.expr:

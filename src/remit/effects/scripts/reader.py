@@ -9,7 +9,7 @@ from functools import partial
 from remit.effects import marks
 from remit.effects.programs.command import Command
 from remit.effects.scripts.expressions import Expressions
-from remit.effects.scripts.nodes import Binding, Block, Closure
+from remit.effects.scripts.nodes import Binding, Block, Closure, may_act
 from remit.effects.scripts.values import NOTHING, Function, Items, Keywords, Scope, Table, Thing, Value, some
 
 # Returns the statements of some code, or None after dealing with code that it cannot parse.
@@ -49,6 +49,7 @@ class Reader(Expressions):
         self._block(self._parse(code) or [])
 
     def define(self, node: Closure) -> Function:
+        self._block(node.heading)
         function = Function(node, self.scope)
         if node not in self._active:
             self._uncalled[node] = function
@@ -82,7 +83,8 @@ class Reader(Expressions):
                 result = self.visit(value)
                 for target in targets:
                     self.bind(target, result)
-            case ast.AnnAssign(target, _, given):
+            case ast.AnnAssign(target, annotation, given):
+                self._block(may_act(annotation))
                 self.bind(target, self.visit(given) if given else marks.UNKNOWN)
             case ast.withitem(value, ast.expr() as target):
                 self.bind(target, self.visit(value))
@@ -112,8 +114,8 @@ class Reader(Expressions):
             case ast.Try(body, handlers, otherwise, final):
                 self.branches.attempt(partial(self._block, body + otherwise), partial(self._block, handlers))
                 self._block(final)
-            case ast.ExceptHandler(body=body) | ast.match_case(body=body):
-                self.branches.maybe(partial(self._block, body))
+            case ast.ExceptHandler(type=condition, body=body) | ast.match_case(guard=condition, body=body):
+                self.branches.maybe(partial(self._block, [*may_act(condition), *body]))
             case Block(body):
                 self._scoped(body)
             case ast.Import(names) | ast.ImportFrom(_, names):
@@ -166,6 +168,7 @@ class Reader(Expressions):
 
     def _class(self, node: ast.ClassDef) -> None:
         kind = Table({}, is_object=True, is_class=True)
+        self._block(may_act(*node.decorator_list, *(keyword.value for keyword in node.keywords)))
         bases = [self.visit(base) for base in node.bases]
         for base in bases:
             if isinstance(base, Table):
