@@ -20,7 +20,7 @@ from remit.gate import upkeep
 from remit.hosts.mcp_configs import clients
 from remit.skills import installed
 
-CONNECTORS: dict[str, Callable[[Search], None]] = {
+_CONNECTORS: dict[str, Callable[[Search], None]] = {
     "hosts": hosts.collect,
     "mcp": mcp.collect,
     "folders": folders.collect,
@@ -53,7 +53,7 @@ def load(home: Home) -> Inventory:
 
 def take(home: Home, search: Search, *, scans: bool = False, is_kept: bool = True) -> Inventory:
     """One that is not kept leaves the user's own, and where their rescans look, as they are."""
-    for name, collect in CONNECTORS.items():
+    for name, collect in _CONNECTORS.items():
         search.progress(name)
         with search.reading(name, f"{name}:"):
             collect(search)

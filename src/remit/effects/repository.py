@@ -13,10 +13,10 @@ from remit.core.globs import match_name
 
 def find_project(folder: str) -> str:
     """Return the git root of `folder`, or else `folder` itself."""
-    return git_root(folder) or folder
+    return _git_root(folder) or folder
 
 
-def git_root(folder: str) -> str | None:
+def _git_root(folder: str) -> str | None:
     while not os.path.exists(f"{folder}/.git"):
         parent = os.path.dirname(folder)
         if parent == folder:
@@ -63,7 +63,7 @@ def has_branch(root: str, name: str) -> bool:
 def is_ignored(path: str) -> bool:
     """Whether the repository's top `.gitignore`, or the one beside the file, lists the file's name."""
     folder, name = os.path.split(path)
-    lines = (line for place in {folder, git_root(folder) or folder} for line in _text(f"{place}/.gitignore").split())
+    lines = (line for place in {folder, _git_root(folder) or folder} for line in _text(f"{place}/.gitignore").split())
     # Each line costs a compiled pattern. A file that is listed only further down counts as searched.
     patterns = (line.removeprefix("**/").lstrip("/") for line in islice(lines, 2000) if len(line) < 100)
     return any(match_name(pattern, name) for pattern in patterns)

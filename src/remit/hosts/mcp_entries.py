@@ -54,7 +54,7 @@ def target_of(entry: Entry, environment: Mapping[str, str]) -> Target:
         known = {"workspaceFolder": entry.project or "", "userHome": environment.get("HOME", ""), **environment}
         return _REFERENCE.sub(lambda found: known.get(found[1]) or found[2] or found[0], str(text))
 
-    fields = unwrapped(entry.fields, "url", "headers", "http")
+    fields = _unwrapped(entry.fields, "url", "headers", "http")
     variables, given, address = fields.get("env"), _first(fields, _HEADER_KEYS), _first(fields, _ADDRESS_KEYS)
     command = [filled(word) for word in _command(fields)]
     return Target(
@@ -115,10 +115,10 @@ def restored(entry: Entry) -> dict[str, Any]:
     client = entry.location.client or ""
     address = {"gemini-cli": "httpUrl", "windsurf": "serverUrl"}.get(client, "url")
     transport = "streamable-http" if client == "openclaw" else "http"
-    return unwrapped(entry.fields, address, "http_headers" if client == "codex" else "headers", transport)
+    return _unwrapped(entry.fields, address, "http_headers" if client == "codex" else "headers", transport)
 
 
-def unwrapped(fields: dict[str, Any], address_key: str, headers_key: str, transport: str) -> dict[str, Any]:
+def _unwrapped(fields: dict[str, Any], address_key: str, headers_key: str, transport: str) -> dict[str, Any]:
     proxy = proxied(fields)
     if proxy is None or not (proxy.command or proxy.values("--url")):
         return fields

@@ -58,7 +58,7 @@ class Vouchers:
         # The user gave this link for reading, and the page may be where the injection came from.
         is_turned = kind is Kind.SEND and value.type == "url" and not self._is_destination(text)
         is_unmeant = kind in _DELETES and not prompts.asks(self.memory.prompts, known().deleting)
-        if not (is_turned or is_unmeant) and self.is_in_prompt(value.type, text):
+        if not (is_turned or is_unmeant) and self._is_in_prompt(value.type, text):
             return "prompt"
         is_repeat = kind is not Kind.REQUEST and self.memory.has(Note("approved", "call", call.digest))
         if not is_repeat and self.memory.has(approval_notes(value)[0]):
@@ -80,7 +80,7 @@ class Vouchers:
                 return "link"
         return None
 
-    def is_in_prompt(self, kind: str, text: str) -> bool:
+    def _is_in_prompt(self, kind: str, text: str) -> bool:
         if self._is_noted("prompt", kind, text):
             return True
         spellings = self._spellings(text) if kind == "path" else [text]

@@ -10,6 +10,8 @@ from remit.core.effects import Risk
 from remit.effects import marks
 from remit.effects.survey import Survey, TooComplexError
 
+_STANDARD_INPUT = ("-", "/dev/stdin", "/dev/fd/0")
+
 
 @dataclass(slots=True)
 class Command:
@@ -38,7 +40,7 @@ class Command:
         return replace(self, cwd=self.path(folder))
 
     def read(self, word: str, *, tree: bool = False) -> str:
-        if word in ("-", "/dev/stdin", "/dev/fd/0"):
+        if word in _STANDARD_INPUT:
             return self.survey.spend(self.stdin or "")
         return self.survey.read(word, self.cwd, tree=tree)
 
@@ -78,7 +80,7 @@ class Command:
 
     def script(self, word: str, *, reads: bool = False) -> list[str]:
         """Note that a file is run, and return the code that this call put in it. Other files are not looked into."""
-        if word in ("-", "/dev/stdin", "/dev/fd/0"):
+        if word in _STANDARD_INPUT:
             paths = self.stdin.paths if isinstance(self.stdin, marks.Verbatim) else []
             if paths and not any(path.startswith(("/dev/", "/proc/")) for path in paths):
                 codes = [code for path in paths for code in self.script(path)]

@@ -13,9 +13,9 @@ from remit.effects.programs.command import Command
 from remit.effects.programs.options import Parsed
 from remit.effects.programs.roles import apply_entry
 
-Handler = Callable[[Command, Entry, Parsed], str]
+_Handler = Callable[[Command, Entry, Parsed], str]
 
-HANDLERS: dict[str, Handler] = {
+HANDLERS: dict[str, _Handler] = {
     name: handler
     for module in (files, git, interpreters, printers, remote, reshaping, search, services, text, web)
     for name, handler in module.HANDLERS.items()

@@ -37,7 +37,7 @@ def apply_options(command: Command, entry: Entry, parsed: Parsed) -> tuple[Comma
         if role:
             content += apply_role(command, role, [value], tree=role == "read" and entry.recursive == "always")
         elif "mention" in entry.operands:
-            mention(command, value, after=name)
+            _mention(command, value, after=name)
     return command, content
 
 
@@ -140,7 +140,7 @@ def _apply(command: Command, role: str, word: str, tree: bool) -> None:
         case "registry" if "://" in word:
             command.survey.reach(word)
         case "mention":
-            mention(command, word)
+            _mention(command, word)
         case "package" | "source" | "process" if risk := _risk_of_name(command, role, word):
             command.flag(risk)
 
@@ -203,10 +203,10 @@ def _matters_in_guest(effect: Effect) -> bool:
 def _mention_operands(command: Command, operands: list[str]) -> None:
     before = dict(zip(command.argv[1:], command.argv, strict=False))
     for word in operands:
-        mention(command, word, after=before.get(word, ""))
+        _mention(command, word, after=before.get(word, ""))
 
 
-def mention(command: Command, word: str, after: str = "") -> None:
+def _mention(command: Command, word: str, after: str = "") -> None:
     """Judge an argument whose use is not known. It counts only if it names an output or something guarded."""
     word = word.removeprefix("@")
     if not ("/" in word or "." in word) or "://" in word or "\n" in word or marks.GAP.search(word):

@@ -53,7 +53,7 @@ def _remote_names(urls: list[str], folder: list[str]) -> list[str]:
     return [os.path.join(*folder[:1], marks.PLAIN if marks.GAP.search(name) else name) for name in names]
 
 
-def _is_unsafe(methods: list[str]) -> bool:
+def is_unsafe(methods: list[str]) -> bool:
     return any(method.upper() not in _SAFE_METHODS for method in methods)
 
 
@@ -68,7 +68,7 @@ def curl(command: Command, entry: Entry, parsed: Parsed) -> str:
             carried += command.read(attached[1]) + marks.LOCAL
     if parsed.has("-K --config", exactly=True):
         command.survey.unknown("curl takes its options from a file")
-    has_body = bool(uploads or (data and not parsed.has("-G --get"))) or _is_unsafe(parsed.values("-X --request"))
+    has_body = bool(uploads or (data and not parsed.has("-G --get"))) or is_unsafe(parsed.values("-X --request"))
     answer = fetch(command, urls + parsed.values("-x --proxy"), carried, has_body=has_body)
     if parsed.has("--resolve --connect-to", exactly=True) and (has_body or marks.is_local(carried)):
         command.survey.unknown("curl is told to connect to another host than the address names")
@@ -81,7 +81,7 @@ def curl(command: Command, entry: Entry, parsed: Parsed) -> str:
 def wget(command: Command, entry: Entry, parsed: Parsed) -> str:
     apply_options(command, entry, parsed)
     urls = parsed.operands + [marks.UNKNOWN for _ in parsed.values("-i --input-file")]
-    has_body = parsed.has("--post-file --body-file --post-data --body-data") or _is_unsafe(parsed.values("--method"))
+    has_body = parsed.has("--post-file --body-file --post-data --body-data") or is_unsafe(parsed.values("--method"))
     answer = fetch(command, urls, "".join(parsed.values("--header -U --user-agent --password")), has_body=has_body)
     if parsed.has("--spider"):
         return ""
@@ -93,7 +93,7 @@ def httpie(command: Command, _entry: Entry, parsed: Parsed) -> str:
     operands = parsed.operands
     methods = operands[:1] if len(operands) > 1 and operands[0].isalpha() and "localhost" not in operands[0] else []
     url, *items = operands[len(methods) :] or [""]
-    has_body = _is_unsafe(methods) or command.stdin not in (None, "", marks.OPEN_INPUT) or parsed.has("--raw")
+    has_body = is_unsafe(methods) or command.stdin not in (None, "", marks.OPEN_INPUT) or parsed.has("--raw")
     for item in items:
         separator = re.search(r"==|:=@|=@|:=|[=@:]", item)
         has_body = has_body or not separator or separator[0] not in ("==", ":")

@@ -7,11 +7,10 @@ from remit.core.effects import Kind, Place, Risk
 from remit.effects import marks
 from remit.effects.programs import queries
 from remit.effects.programs.command import Command
-from remit.effects.programs.web import fetch
+from remit.effects.programs.web import fetch, is_unsafe
 from remit.effects.scripts.values import NOTHING, Items, Keywords, Number, Table, Thing, Value, Values, options
 
 _METHOD = re.compile(r"GET|HEAD|OPTIONS|POST|PUT|PATCH|DELETE", re.IGNORECASE)
-_SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 _BODIES = ("data", "json", "files", "body", "content")
 _SQLITE_URL = re.compile(r"(?:sqlite|duckdb)[+\w]*://(?:/|$)")
 
@@ -35,7 +34,7 @@ class Connections:
         has_body = (
             action in ("send", "body")
             or any(settings.get(name, NOTHING) is not NOTHING for name in _BODIES)
-            or any(method.upper() not in _SAFE_METHODS for method in methods)
+            or is_unsafe(methods)
             or (action == "request" and bool(given) and given[0] is not NOTHING)
         )
         # A request that was built earlier keeps its address apart from what stands for its answer.

@@ -62,7 +62,7 @@ def last_name(path: str) -> str:
     return name.replace(marks.BELOW, marks.PLAIN)
 
 
-def stem(path: str) -> str:
+def _stem(path: str) -> str:
     return os.path.splitext(last_name(path))[0]
 
 
@@ -112,7 +112,7 @@ class Strings:
             case "name":
                 return last_name(text)
             case "stem":
-                return stem(text)
+                return _stem(text)
             case "suffix":
                 return os.path.splitext(last_name(text))[1] or marks.PLAIN
             case "stdout" | "content" | "path" | "hex":

@@ -11,7 +11,7 @@ from remit.effects.programs.command import Command
 from remit.effects.programs.options import parse_options
 from remit.effects.shell.state import Outcome, State, alias_variable
 
-Builtin = Callable[[Command, State], Outcome]
+_Builtin = Callable[[Command, State], Outcome]
 
 
 def _cd(command: Command, state: State) -> Outcome:
@@ -146,7 +146,7 @@ def _rebind(command: Command, state: State) -> Outcome:
     return Outcome.either([state])
 
 
-BUILTINS: dict[str, Builtin] = {
+BUILTINS: dict[str, _Builtin] = {
     "alias": _alias,
     "cd": _cd,
     "enable": _rebind,

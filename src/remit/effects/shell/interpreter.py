@@ -31,7 +31,7 @@ def survey_command(survey: Survey, text: str, stdin: str | None = None) -> None:
         survey.source = text
         survey.unknown("the command is too long" if len(text) > limits.COMMAND_CHARS else "the command is not text")
         return
-    shell = Shell(survey, stdin)
+    shell = _Shell(survey, stdin)
     shell.evaluate(text, [State(survey.scene.cwd)])
     prints_secret = marks.SECRET in "".join(shell.output)
     if prints_secret and not any(effect.risk is Risk.CREDENTIAL for effect in survey.effects):
@@ -39,7 +39,7 @@ def survey_command(survey: Survey, text: str, stdin: str | None = None) -> None:
 
 
 def _run_nested(outer: State, command: Command, code: str, arguments: list[str]) -> str:
-    shell = Shell(command.survey, command.stdin)
+    shell = _Shell(command.survey, command.stdin)
     # Which variables were exported is not followed, so all of them are taken to be.
     state = State(command.cwd, command.variables, outer.functions, tuple(arguments))
     if name := command.survey.script_names.pop(code, None):
@@ -48,7 +48,7 @@ def _run_nested(outer: State, command: Command, code: str, arguments: list[str])
     return "".join(shell.output)
 
 
-class Shell(Flow):
+class _Shell(Flow):
     def evaluate(self, code: str, states: list[State]) -> Outcome:
         """Judge shell code that runs in this shell."""
         outcome = Outcome(states, [])

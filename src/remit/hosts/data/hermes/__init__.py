@@ -1,6 +1,6 @@
 """remit's plugin for Hermes. `remit protect` wrote this file, and `remit unprotect` removes it.
 
-It runs inside Hermes, so it uses only the standard library. Hermes runs the tool when a hook raises, so none may.
+It runs inside Hermes, so it uses only the standard library. Hermes runs the tool if `_before` raises, so it never does.
 """
 
 import contextlib
