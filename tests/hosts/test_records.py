@@ -36,9 +36,15 @@ def make_newer(path):
     return after
 
 
-@pytest.mark.parametrize("folder", ["hook", "hosts"])
-def test_nothing_is_installed_over_a_newer_file(home, folder):
-    files, path = protection(home).with_hooks(), home.root / folder / "claude-code.json"
+def test_a_rollback_gets_its_own_hook_back(home):
+    own = (path := home.hook / "claude-code.json").read_bytes()
+    make_newer(path)
+    launcher.install_files(home, HOSTS.values())
+    assert path.read_bytes() == own
+
+
+def test_nothing_is_installed_over_a_newer_record(home):
+    files, path = protection(home).with_hooks(), home.hosts / "claude-code.json"
     newer = make_newer(path)
     (home.hook / "remit_client.py").write_text("newer")
     with pytest.raises(RemitError, match=NEWER):

@@ -57,14 +57,14 @@ def command_of(script: Path, host: Host, event: str, answering: Answering) -> st
 def stale_files(home: Home, hosts: Iterable[Host]) -> dict[Path, bytes]:
     """Return the hook's files that are missing or out of date, with what each should hold.
 
-    This refuses a host that a newer remit has set up. The service then does not start, so the host's calls are denied.
+    They are made from this code, so a rollback replaces a newer remit's. Its record of a host is refused instead. The
+    service then does not start, and the host's calls are denied.
     """
     wanted = {HOOK_SCRIPT: _SCRIPT.encode(), "remit_client.py": Path(hook_client.__file__).read_bytes()}
     # For the plugin packages, which cannot know where remit is installed.
     wanted["python"] = os.fsencode(sys.executable) + b"\n"
     for host in hosts:
-        for folder in (home.hook, home.hosts):
-            records.require_known(folder / f"{host.name}.json")
+        records.require_known(home.hosts / f"{host.name}.json")
         denials = {host.gating_event: host.denial("REASON").decode()}
         forms = {"format": hook_client.FORMS, "denials": denials, "results": host.result_events}
         wanted[f"{host.name}.json"] = json.dumps(forms, separators=(",", ":")).encode()
