@@ -19,7 +19,11 @@ GIT = {"url": "file:///code/remit", "vcs_info": {"vcs": "git", "commit_id": "abc
 @pytest.mark.parametrize(
     ("marker", "origin", "remedy"),
     [
-        ("uv-receipt.toml", GIT, "Run: uv tool install --reinstall 'remit[fleet,shell] @ git+file:///code/remit@abc'"),
+        (
+            "uv-receipt.toml",
+            GIT,
+            "Run: uv tool install --reinstall 'remit[fleet,shell] @ git+file://localhost/code/remit@abc'",
+        ),
         (
             "pipx_metadata.json",
             {"url": "file://HERE/my%20clone"},

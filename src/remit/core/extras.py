@@ -69,7 +69,8 @@ def _how_to_install(extra: str) -> str:
     origin = json.loads((own and own.read_text("direct_url.json")) or "{}")
     url, path = origin.get("url", ""), unquote(urlsplit(origin.get("url", "")).path)
     if vcs := origin.get("vcs_info"):
-        url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
+        # Debian 12's pip refuses a URL with no host here.
+        url = f"{vcs['vcs']}+{url.replace('file:///', 'file://localhost/')}@{vcs['commit_id']}"
     if vcs or url.startswith("https:"):
         return f"Run: {shlex.join([*command, f'remit{names} @ {url}'])}"
     if url.startswith("file:") and Path(path).exists():
