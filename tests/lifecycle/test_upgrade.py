@@ -1,5 +1,6 @@
 """Upgrades a real installation from real wheels. Its dependencies are links to this environment's."""
 
+import importlib.metadata
 import os
 import shutil
 import subprocess
@@ -12,6 +13,8 @@ from pathlib import Path
 import pytest
 
 import remit
+from remit.core.extras import name_in
+from remit.deploy import own_code
 from tests.support.console import Console
 
 CHECKOUT = Path(__file__).parents[2]
@@ -32,12 +35,15 @@ def wheels(tmp_path_factory):
         shutil.copytree(
             CHECKOUT / "src", (source := folder / version) / "src", ignore=shutil.ignore_patterns("__pycache__")
         )
+        shutil.copytree(CHECKOUT / "docs", source / "docs")
         for name in ("pyproject.toml", "README.md", "LICENSE"):
             shutil.copy(CHECKOUT / name, source)
         for name, old, new in filter(None, [("__init__.py", remit.__version__, version), FAULTS.get(version)]):
             text = (file := source / "src/remit" / name).read_text()
             assert old in text
             file.write_text(text.replace(old, new))
+        if version != remit.__version__:
+            (source / "docs/later.md").write_text("# Later\n")
         subprocess.run(
             [sys.executable, "-m", "hatchling", "build", "-t", "wheel"], cwd=source, check=True, capture_output=True
         )
@@ -45,12 +51,20 @@ def wheels(tmp_path_factory):
     return found
 
 
+@pytest.fixture(scope="module")
+def libraries():
+    """pip, the base install and one extra. With every extra, pip takes ten seconds to resolve each upgrade."""
+    names = map(name_in, own_code.pins(["pip", *own_code.requirements(["aws"])]))
+    return {file.parts[0] for name in names for file in importlib.metadata.files(name)} - {"..", "__pycache__"}
+
+
 @pytest.fixture
-def installed(user, wheels, tmp_path):
+def installed(user, wheels, libraries, tmp_path):
     venv.create(prefix := tmp_path / "environment", symlinks=True)
     ours = Path(sysconfig.get_path("purelib"))
-    for each in (each for each in ours.iterdir() if "remit" not in each.name and each.name != "__pycache__"):
-        (prefix / ours.relative_to(sys.prefix) / each.name).symlink_to(each)
+    for name in libraries:
+        (prefix / ours.relative_to(sys.prefix) / name).symlink_to(ours / name)
+    # To pip, this 0 means no compiling.
     user.environment |= {"PIP_NO_INDEX": "1", "PIP_NO_COMPILE": "0", "UV_OFFLINE": "1"}
     subprocess.run(
         [prefix / "bin/python", "-m", "pip", "install", "--no-deps", wheels[remit.__version__]],
@@ -88,12 +102,14 @@ def test_an_upgrade_replaces_the_running_service_and_rolls_back(installed, wheel
     assert set(answers) == {"silent"}
     assert (done["from"], done["to"], os.path.exists(done["backup"])) == (remit.__version__, "9.0.0", True)
     assert user.remit("--version").stdout.strip() == running_version(user) == "9.0.0"
+    assert user.json("docs", "later")["text"] == "# Later\n"
 
     receipts = user.json("audit", "verify")["receipts"]
     user.remit("upgrade", "--rollback", "--yes")
     assert user.remit("--version").stdout.strip() == running_version(user) == remit.__version__
     assert user.json("audit", "verify")["receipts"] > receipts
     assert user.settings.read_text() == settings
+    assert "later" not in [each["page"] for each in user.json("docs")]
 
 
 def test_a_version_that_does_not_work_is_not_kept(installed, wheels, tmp_path):

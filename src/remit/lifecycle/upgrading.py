@@ -35,6 +35,7 @@ class Environment:
     def __init__(self, prefix: Path) -> None:
         self.prefix, self.python = prefix, prefix / "bin" / "python"
         self.packages = prefix / Path(sysconfig.get_path("purelib")).relative_to(sys.prefix)
+        self.manual = prefix / "share" / "doc" / "remit"
 
     @property
     def version(self) -> str | None:
@@ -122,8 +123,11 @@ def keep_as_earlier(own: Environment, swapped: Environment) -> None:
 
 
 def _swap(home: Home, own: Environment, other: Environment) -> bool:
+    for each in (own, other):
+        each.manual.mkdir(parents=True, exist_ok=True)
     with units.standstill(home) as was_running:
         exchange(own.packages, other.packages)
+        exchange(own.manual, other.manual)
     return was_running
 
 
@@ -131,15 +135,8 @@ def _install(new: Environment, source: str, options: list[str]) -> None:
     """The old remit is taken out first, so that a source that is something else cannot pass for it."""
     if uv := shutil.which("uv"):
         remove: list[str | Path] = [uv, "pip", "uninstall", "--python", new.python]
-        add: list[str | Path] = [
-            uv,
-            "pip",
-            "install",
-            "--python",
-            new.python,
-            "--compile-bytecode",
-            "--reinstall-package=remit",
-        ]
+        add: list[str | Path] = [uv, "pip", "install", "--python", new.python]
+        add += ["--compile-bytecode", "--reinstall-package=remit"]
     else:
         if subprocess.run([new.python, "-I", "-c", "import pip"], capture_output=True, check=False).returncode:
             _run("Installing pip", [new.python, "-I", "-m", "ensurepip"])
