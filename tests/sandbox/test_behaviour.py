@@ -129,8 +129,9 @@ def test_at_a_terminal_it_has_one_of_its_own(anyone):
 
 def test_a_secret_is_handed_over_with_a_receipt_and_masked_in_the_output(anyone):
     anyone.outside("printf correct-horse-42 | remit secrets set api-key --agent sandbox")
-    script = 'echo "$API_KEY"; printf %s "$OTHER" | base64 >&2; printf %s "$API_KEY" | wc -c'
-    result = anyone.run(script, "--secret", "api-key", "--secret", "OTHER=api-key")
+    script = 'echo "$API_KEY"; printf %s "$OTHER" | base64 >&2; printf %s "$LD_KEY" | wc -c'
+    # That name would steer bubblewrap or a container's engine, and so is passed in another way.
+    result = anyone.run(script, "--secret", "api-key", "--secret", "OTHER=api-key", "--secret", "LD_KEY=api-key")
     assert (result.returncode, result.stdout.split()[-1]) == (0, "16")
     assert "correct-horse" not in result.stdout
     assert "Y29ycmVjdC1ob3JzZS00M" not in result.stderr

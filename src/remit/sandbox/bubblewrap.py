@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from remit.sandbox.plan import Mount
-from remit.sandbox.tier import Job, Process, SandboxError, Tier, program
+from remit.sandbox.tier import Job, Process, SandboxError, Tier, program, unnamed_file
 
 _SWITCHES = {
     "kernel/apparmor_restrict_unprivileged_userns": ("1", "Load AppArmor's bwrap-userns-restrict profile, or run"),
@@ -24,6 +24,8 @@ class Bubblewrap(Tier):
 
     def launch(self, job: Job) -> Process:
         bwrap = program("bwrap", "Install the package bubblewrap, such as with `sudo apt install bubblewrap`.")
+        if "\0" in "".join((*job.environment, *job.environment.values())):
+            raise SandboxError("A variable holds a null character")  # It would begin another of bwrap's options.
         (status, status_end), (hold, release) = os.pipe(), os.pipe()
         job.state["status"] = reader = open(status, "rb")  # noqa: SIM115 - `finish` closes it.
         # Ctrl-C is for the command, and would end bwrap too. The bridge inside stops ignoring it.
@@ -36,15 +38,14 @@ class Bubblewrap(Tier):
             *(mount.path for mount in job.mounts if mount.access == "hidden" and os.path.isdir(mount.origin)),
         ]
         argv += [word for path in closed for word in ("--remount-ro", path)]
-        # Variables may hold secrets, so they stay off the command line, except those that would steer bwrap's loader.
+        # Variables may hold secrets, so none is on the command line. Those that would steer bwrap come in a file.
         loaders = {name: value for name, value in job.environment.items() if name.startswith(("LD_", "GCONV", "GLIBC"))}
-        argv += [word for name, value in loaders.items() for word in ("--setenv", name, value)]
+        settings = "".join(f"--setenv\0{name}\0{value}\0" for name, value in loaders.items())
         environment = {name: value for name, value in job.environment.items() if name not in loaders}
-        with open(release, "wb"):
+        with open(release, "wb"), unnamed_file(os.fsencode(settings)) as more:
+            argv += ["--args", str(more), "--chdir", job.cwd, "--", *job.argv]
             try:
-                process = job.spawn(
-                    [*argv, "--chdir", job.cwd, "--", *job.argv], environment, pass_fds=(status_end, hold)
-                )
+                process = job.spawn(argv, environment, pass_fds=(status_end, hold, more))
             finally:
                 os.close(status_end)
                 os.close(hold)

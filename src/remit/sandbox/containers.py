@@ -5,14 +5,16 @@ import resource
 import shutil
 import subprocess
 import sys
+from collections.abc import Container
 from functools import cached_property
+from pathlib import Path
 from typing import ClassVar
 
 from remit.sandbox.plan import Limits, Mount
 from remit.sandbox.tier import Job, Process, SandboxError, Tier, program
 
 _EMPTY_IMAGE = "remit-empty:1"
-# The engine's client needs these for itself. A command that has one of its own gets it on the command line.
+# The engine's client needs these for itself. A command that has one of its own gets it through a file.
 _CLIENTS = (
     "PATH",
     "HOME",
@@ -52,11 +54,9 @@ class Docker(Tier):
         argv += ["--security-opt=label=disable", "--log-driver=none", "--pull=never", f"--workdir={job.cwd}"]
         argv += ["--tty"] * job.has_terminal + self._identity() + self._limits(job.limits)
         argv += [f"--mount={_mount(job, mount)}" for mount in job.mounts]
-        # Other variables may hold secrets, so only their names are on the command line.
+        # Variables may hold secrets, so only their names are on the command line.
         named = {name: value for name, value in job.environment.items() if not name.startswith(_CLIENTS)}
-        argv += [
-            f"--env={name}" if name in named else f"--env={name}={value}" for name, value in job.environment.items()
-        ]
+        argv += [f"--env-file={_variables_file(job, named)}", *(f"--env={name}" for name in named)]
         return job.spawn([*argv, *self._root(job), *job.argv], os.environ | named)
 
     def finish(self, job: Job, status: int) -> int:
@@ -125,6 +125,14 @@ class Docker(Tier):
             # Two blocks of zeros are an empty tar archive.
             subprocess.run([*self._engine, "import", "-", _EMPTY_IMAGE], input=bytes(1024), capture_output=True)
         return [_EMPTY_IMAGE]
+
+
+def _variables_file(job: Job, but: Container[str]) -> Path:
+    lines = {name: f"{name}={value}" for name, value in job.environment.items() if name not in but}
+    for name in (name for name, line in lines.items() if "\n" in line or "\r" in line):
+        raise SandboxError(f"A container cannot be given a line break in {name!r}", "Give the variable another name.")
+    (path := job.folder / "variables").write_bytes(os.fsencode("\n".join(lines.values())))
+    return path
 
 
 def _mount(job: Job, mount: Mount) -> str:

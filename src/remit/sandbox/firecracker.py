@@ -15,7 +15,7 @@ from remit.core.home import Home
 from remit.sandbox import copied_changes, copied_files, firecracker_machine, firecracker_settings
 from remit.sandbox import firecracker_runner as runner
 from remit.sandbox.firecracker_settings import Settings
-from remit.sandbox.tier import Job, Process, SandboxError, Tier
+from remit.sandbox.tier import Job, Process, SandboxError, Tier, unnamed_file
 
 # Isolated, so that nothing is imported from the project. Its threads may be blocked, and are not waited for.
 _RUNNER = (
@@ -58,13 +58,11 @@ class Firecracker(Tier):
         }
         most_bytes, seconds = mem_mib * limits.MIB, limits.MICROVM_BOOT_SECONDS
         order = runner.Order(machine, str(job.folder), for_guest, listed, job.has_terminal, most_bytes, seconds)
-        # Variables may hold secrets, so they are on no command line and no disk. A name need not be UTF-8.
-        with open(os.memfd_create("remit-order"), "w+") as file:
-            file.write(json.dumps(order, default=msgspec.structs.asdict))
-            file.seek(0)
-            argv = [sys.executable, "-I", "-c", _RUNNER, str(Path(remit.__file__).parents[1]), str(file.fileno())]
+        # Not msgspec's encoder, since a name need not be UTF-8.
+        with unnamed_file(json.dumps(order, default=msgspec.structs.asdict).encode()) as descriptor:
+            argv = [sys.executable, "-I", "-c", _RUNNER, str(Path(remit.__file__).parents[1]), str(descriptor)]
             variables = {"PATH": os.defpath, "LC_ALL": "C.UTF-8"}
-            process = job.spawn(argv, variables, pass_fds=[file.fileno()], cwd="/")
+            process = job.spawn(argv, variables, pass_fds=[descriptor], cwd="/")
         self._counts[process.pid] = job.folder / runner.COUNT
         return process
 
@@ -94,4 +92,4 @@ class Firecracker(Tier):
             return 0, 0
 
     def undoing(self, job: Job) -> list[str]:
-        return ["/bin/sh", "-c", f"kill -s KILL -- -{job.pid}"] if job.state["watchdog"] else []
+        return job.killing if job.state["watchdog"] else []

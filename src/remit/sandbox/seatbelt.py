@@ -67,7 +67,7 @@ class Seatbelt(Tier):
         return ["time, for a process that detaches itself"] * bool(limits.seconds)
 
     def undoing(self, job: Job) -> list[str]:
-        return ["/bin/kill", "-KILL", "--", f"-{job.pid}"]
+        return job.killing
 
 
 def _rules(access: str, path: str) -> list[tuple[str, str, str]]:

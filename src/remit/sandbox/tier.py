@@ -4,8 +4,9 @@ import contextlib
 import os
 import shutil
 import subprocess
+import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
@@ -46,6 +47,11 @@ class Job:
         process: Process = subprocess.Popen(argv, env=environment, start_new_session=True, **self.streams, **more)
         self.pid = process.pid
         return process
+
+    @property
+    def killing(self) -> list[str]:
+        """A command that kills the process group. It is the shell's own `kill`, since a slim system has no other."""
+        return ["/bin/sh", "-c", f"kill -s KILL -- -{self.pid}"]
 
     def stand_in(self, mount: Mount) -> str:
         """Return what to show at a mount's path. A hidden file is an empty one, since a device would confuse git."""
@@ -125,6 +131,15 @@ class Tier(ABC):
     def undoing(self, job: Job) -> list[str]:
         """Return a command that ends the sandbox, if killing remit would not. It is run even if remit is killed."""
         return []
+
+
+@contextlib.contextmanager
+def unnamed_file(data: bytes) -> Iterator[int]:
+    """Yield a descriptor for a child to read. Variables may hold secrets, so on Linux it is on no disk."""
+    with open(os.memfd_create("remit"), "w+b") if hasattr(os, "memfd_create") else tempfile.TemporaryFile() as file:
+        file.write(data)
+        file.seek(0)
+        yield file.fileno()
 
 
 def program(name: str, remedy: str) -> str:

@@ -25,8 +25,8 @@ _ALSO |= {"landlock": DEFAULT, "bwrap": "bubblewrap"}
 def tier_named(name: str | None = None, options: Mapping[str, str] = {}) -> Tier:
     given = (name or DEFAULT).lower()
     name = _ALSO.get(given, given)
-    if name == Unisolated.name:
-        return Unisolated(options)
+    if name == _Unisolated.name:
+        return _Unisolated(options)
     if name not in TIERS:
         raise UsageError(f"There is no tier {given!r}", f"Use one of: {', '.join(TIERS)}.")
     module, _, kind = TIERS[name].partition(":")
@@ -36,7 +36,7 @@ def tier_named(name: str | None = None, options: Mapping[str, str] = {}) -> Tier
     return tier
 
 
-class Unisolated(Tier):
+class _Unisolated(Tier):
     """Symbiont's tier 0, which contains nothing and must be asked for twice."""
 
     name = "none"
@@ -55,4 +55,4 @@ class Unisolated(Tier):
         return ["files", "network"]
 
     def undoing(self, job: Job) -> list[str]:
-        return ["/bin/kill", "-KILL", "--", f"-{job.pid}"]
+        return job.killing

@@ -10,7 +10,6 @@ import math
 import os
 import subprocess
 import sys
-import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
@@ -28,7 +27,7 @@ from remit.gate.upkeep import record_notice
 from remit.sandbox import copied_changes, copied_files
 from remit.sandbox.openshell import journal, registry
 from remit.sandbox.plan import Limits, Mount, Network, access_to
-from remit.sandbox.tier import Job, Process, SandboxError, Tier
+from remit.sandbox.tier import Job, Process, SandboxError, Tier, unnamed_file
 
 # What needs gRPC is imported once there is a gateway, since `remit doctor` loads every tier.
 if TYPE_CHECKING:
@@ -99,10 +98,7 @@ class OpenShell(Tier):
             job.has_terminal,
             math.ceil(job.limits.seconds or 0),
         )
-        with _unnamed_file() as descriptor:
-            with open(descriptor, "w", closefd=False) as file:
-                json.dump(msgspec.to_builtins(order), file)
-                file.seek(0)
+        with unnamed_file(json.dumps(msgspec.to_builtins(order)).encode()) as descriptor:
             return job.spawn(_runner(home, str(descriptor)), _VARIABLES, pass_fds=[descriptor], cwd="/")
 
     def finish(self, job: Job, status: int) -> int:
@@ -207,15 +203,6 @@ def _reworded(remedy: str) -> Iterator[None]:
         yield
     except SandboxError as error:
         raise SandboxError(error.problem.replace("microVM", "sandbox"), remedy) from None
-
-
-@contextlib.contextmanager
-def _unnamed_file() -> Iterator[int]:
-    """Variables may hold secrets, so they are on no command line, and on Linux on no disk."""
-    with (
-        open(os.memfd_create("remit-order"), "rb") if hasattr(os, "memfd_create") else tempfile.TemporaryFile() as file
-    ):
-        yield file.fileno()
 
 
 def _runner(home: Home, what: str) -> list[str]:
