@@ -60,30 +60,12 @@ def granted_plan(terms: Terms, site: Site, extras: Extras, team: Sequence[Terms]
             f"The project would be {project}, which holds your home folder", "Run it in a project's folder."
         )
 
-    def allows(kind: Kind, path: str, place: Place = Place.PROJECT, risk: Risk | None = None) -> bool:
-        effect = Effect(kind, path, place, risk)
-        answers = (judge_effects(each, [effect], home=home, project=project)[0] for each in (terms, *team))
-        return all(answer.verdict is Verdict.ALLOW for answer in answers)
-
-    def mount(path: str, probe: str, place: Place = Place.PROJECT) -> Mount:
-        if not allows(Kind.READ, probe, place):
-            return Mount(path, "hidden")
-        return Mount(
-            path, "write" if allows(Kind.WRITE, probe, place) and allows(Kind.DELETE, probe, place) else "read"
-        )
-
-    # No rule names this file, so it gets the answer for the folder as a whole.
-    base = _base(site, extras)
-    mounts = [*base, whole := mount(project, f"{project}/any file")]
+    grants, base = (terms, *team), _base(site, extras)
+    mounts = [*base, whole := Mount(project, _access(grants, project, site))]
     shared = git.shared_folder(project)
     mounts += [whole._replace(path=shared)] if shared else []
-
-    def named_mount(path: str) -> Mount:
-        place = Place.PROJECT if is_within(path, project) else Place.OUTSIDE
-        return mount(path, f"{path}/any file" if os.path.isdir(path) else path, place)
-
     for path in sorted(_named_paths(terms, site)):
-        named = named_mount(path)
+        named = Mount(path, _access(grants, path, site))
         is_unseen = named.access == "hidden" and access_to(path, mounts) in (None, "temporary")
         mounts += [] if is_unseen or is_within(home, path) else [named]
     mounts += extras.mounts
@@ -91,14 +73,15 @@ def granted_plan(terms: Terms, site: Site, extras: Extras, team: Sequence[Terms]
         # What the person adds is a local setting too. Programs, and what has a source elsewhere, are remit's own doing.
         added = [each.path for each in extras.mounts if not (each.source or is_within(each.path, site.own_paths[0]))]
         for path in sorted({*added, *(path for each in team for path in _named_paths(each, site))}):
-            most = _teams_access(team, path, site)
+            most = _access(team, path, site)
             mounts += [Mount(path, most)] * ((access_to(path, mounts), most) in _NARROWER)
 
     roots = [each.path for each in mounts[len(base) :] if not each.source and os.path.isdir(each.path)]
     roots = [root for root in roots if access_to(root, mounts) != "hidden"]
     found = [path for root in roots if root != shared for kind, path in search(root) if kind == "credential"]
     shown = git.committed(project, found) | {each.path for each in extras.mounts}
-    hidden = [path for path in found if path not in shown and not allows(Kind.READ, path, risk=Risk.CREDENTIAL)]
+    readings = (Effect(Kind.READ, path, Place.PROJECT, Risk.CREDENTIAL) for path in found if path not in shown)
+    hidden = [each.target for each in readings if not _allow(grants, each, site)]
     swept = tuple(root for root in roots if access_to(root, mounts) == "write")
     mounts += _kept_from_writing(project, swept, mounts) + [Mount(path, "hidden") for path in hidden]
 
@@ -114,16 +97,25 @@ def granted_plan(terms: Terms, site: Site, extras: Extras, team: Sequence[Terms]
 def granted_hosts(terms: Terms, site: Site) -> list[str]:
     """Return the registries, the project's remotes and the hosts that the Grant names, as `host` or `host:port`."""
     configured = surroundings.hosts_in(" ".join(surroundings.registry_variables(site.home, site.environment).values()))
+    registries = [f"{host}:443" for host in known().registries]
+    return [*registries, *configured, *git.remote_hosts(site.project), *named_hosts(terms)]
+
+
+def named_hosts(terms: Terms) -> list[str]:
     rules = (rule for rule in terms.rules if rule.verdict == "allow" and NETWORK_KINDS & (rule.effects or frozenset()))
-    named = [target for rule in rules for target in rule.targets or ()]
-    return [*(f"{host}:443" for host in known().registries), *configured, *git.remote_hosts(site.project), *named]
+    return [target for rule in rules for target in rule.targets or ()]
 
 
-def _teams_access(team: Sequence[Terms], path: str, site: Site) -> Access:
+def _allow(grants: Sequence[Terms], effect: Effect, site: Site) -> bool:
+    answers = (judge_effects(each, [effect], home=site.home, project=site.project)[0] for each in grants)
+    return all(answer.verdict is Verdict.ALLOW for answer in answers)
+
+
+def _access(grants: Sequence[Terms], path: str, site: Site) -> Access:
     place = Place.PROJECT if is_within(path, site.project) else Place.OUTSIDE
-    effects = [Effect(kind, f"{path}/any file" if os.path.isdir(path) else path, place) for kind in FILE_KINDS]
-    answers = (each for terms in team for each in judge_effects(terms, effects, home=site.home, project=site.project))
-    refused = {each.effects[0].kind for each in answers if each.verdict is not Verdict.ALLOW}
+    # No rule names this file, so it gets the answer for the folder as a whole.
+    probe = f"{path}/any file" if os.path.isdir(path) else path
+    refused = {kind for kind in FILE_KINDS if not _allow(grants, Effect(kind, probe, place), site)}
     return "hidden" if Kind.READ in refused else "read" if refused else "write"
 
 
@@ -172,9 +164,11 @@ def _finished(
 def _named_paths(terms: Terms, site: Site) -> Iterator[str]:
     """Yield what is there of each path that a rule names. A pattern that ends in `**` is its whole folder."""
     for rule in terms.rules:
-        if rule.effects is None or rule.effects & {Kind.READ, Kind.WRITE, Kind.DELETE}:
+        if rule.effects is None or rule.effects & FILE_KINDS:
             for target in rule.targets or ():
-                pattern = os.path.join(glob.escape(site.project), surroundings.expanded(target, glob.escape(site.home)))
+                # In a Grant, a bracket is only a bracket.
+                pattern = surroundings.expanded(target.replace("[", "[[]"), glob.escape(site.home))
+                pattern = os.path.join(glob.escape(site.project), pattern)
                 paths = glob.iglob(re.sub(r"/(?:\*\*)?$", "", pattern), recursive=True, include_hidden=True)
                 yield from map(os.path.realpath, paths)
 

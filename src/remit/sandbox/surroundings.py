@@ -59,7 +59,7 @@ def credentials_in(mounts: list[Mount], home: str) -> list[Mount]:
     roots = tuple(mount.path for mount in mounts if mount.access in ("read", "write"))
     below = (pattern for pattern in fixed_credentials(home) if pattern.startswith(roots))
     shown = (pattern for pattern in below if access_to(pattern, mounts) in ("read", "write"))
-    paths = (path for pattern in shown for path in glob.glob(pattern))
+    paths = (path for pattern in shown for path in glob.glob(pattern.replace("[", "[[]")))
     real = (path for path in paths if not os.path.islink(path))
     return [Mount(path, "hidden") for path in real if os.access(path, os.R_OK) or os.stat(path).st_uid == os.getuid()]
 

@@ -11,14 +11,13 @@ from typing import Any
 
 from remit.authority.terms import parse_terms
 from remit.core import limits
-from remit.core.effects import NETWORK_KINDS
 from remit.core.errors import RemitError
 from remit.effects.repository import find_project
 from remit.gate.gate import Gate, own_paths
 from remit.gate.projects import path_in
 from remit.gate.requests import Caller
 from remit.sandbox.gated import Gated
-from remit.sandbox.granted import Extras, Site, bare_plan
+from remit.sandbox.granted import Extras, Site, bare_plan, named_hosts
 from remit.sandbox.plan import Limits, Network
 from remit.sandbox.running import Running, start
 from remit.sandbox.tier import Tier
@@ -73,8 +72,7 @@ class Containment:
 
     def _hosts_of(self, agent: str) -> list[str]:
         grant = self._gate.authority.current().grant_for(agent, find_project(self._caller.cwd))
-        allowing = [rule for rule in parse_terms(grant.terms).rules if rule.verdict == "allow"] if grant else []
-        return [host for rule in allowing if NETWORK_KINDS & set(rule.effects or ()) for host in rule.targets or ()]
+        return named_hosts(parse_terms(grant.terms)) if grant else []
 
     def require(self, program: str) -> None:
         is_there = path_in(self._root, program) or shutil.which(program, path=os.environ.get("PATH"))
