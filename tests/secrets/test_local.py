@@ -110,3 +110,19 @@ def test_a_full_store_stays_as_it_was(store, monkeypatch):
     with pytest.raises(RemitError, match="full"):
         store.put(SHARED, {"B": "x" * 200})
     assert store.names() == [(SHARED, "A")]
+
+
+@pytest.mark.parametrize("file", ["secrets", "secrets_key"])
+def test_a_newer_format_is_not_taken_for_damage(bench, store, file):
+    store.put(SHARED, {"A": "value"})
+    path = getattr(bench.state, file)
+    path.write_bytes(path.read_bytes().replace(b"/1 ", b"/2 ", 1))
+    with pytest.raises(RemitError, match=r"a newer remit\. Upgrade remit\.$"):
+        store.put(SHARED, {"B": "value"})
+
+
+@pytest.mark.parametrize("text", ['version = 2\nnew = "key"', 'version = 2\n[secrets]\ntype = "local"'])
+def test_newer_settings_are_refused(bench, take, text):
+    bench.state.secrets_settings.write_text(text)
+    with pytest.raises(RemitError, match=r"secrets\.toml:1: .*Upgrade remit"):
+        take("A")

@@ -215,6 +215,7 @@ def test_a_report_is_parsed_checked_and_kept(shop):
     assert folder == shop.bench.state.root / "evidence" / f"{result.envelope['scan_id']}-t"
     assert "sha256:" + hashlib.sha256((folder / "output").read_bytes()).hexdigest() == result.envelope["output_hash"]
     assert (folder / "log").read_text() == "log\n"
+    assert (folder / "envelope.json").read_text().startswith('{"format": "remit-envelope/1"')
 
 
 def test_a_conditional_can_name_the_report(shop):

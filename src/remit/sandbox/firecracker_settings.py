@@ -10,11 +10,11 @@ import msgspec
 from msgspec import Struct
 
 from remit.core import limits
-from remit.core.documents import Document
+from remit.core.documents import Document, check_ranges
 from remit.core.errors import UPGRADE, UsageError
 from remit.core.files import read_text
 
-_RANGES = {"vcpus": (1, 32), "mem_mib": (64, 1_048_576), "jailer_uid": (1, 2**32 - 2), "jailer_gid": (1, 2**32 - 2)}
+_IDS = (1, 2**32 - 2)
 
 
 class Settings(Struct, frozen=True, forbid_unknown_fields=True):
@@ -32,9 +32,7 @@ class Settings(Struct, frozen=True, forbid_unknown_fields=True):
     watchdog: bool = True
 
     def __post_init__(self) -> None:
-        for name, (least, most) in _RANGES.items():
-            if not least <= getattr(self, name) <= most:
-                raise ValueError(f"It must be from {least} to {most:,}")
+        check_ranges(self, vcpus=(1, 32), mem_mib=(64, 1_048_576), jailer_uid=_IDS, jailer_gid=_IDS)
         if self.vcpus > 1 and self.vcpus % 2:
             raise ValueError("It must be 1 or an even number")
         for digest in filter(None, (self.kernel_sha256, self.rootfs_sha256)):
@@ -57,10 +55,11 @@ def _saved(file: Path) -> dict[str, Any]:
     except FileNotFoundError:
         return {}
     table = document.table
+    versions = [table.pop("version", 1)]
     # A table pasted from symbiont.toml has its heading.
     for heading in ("sandbox", "firecracker"):
         table = table[heading] if isinstance(table.get(heading), dict) else table
-    if str(table.pop("version", 1)) != "1":
+    if {str(each) for each in (*versions, table.pop("version", 1))} != {"1"}:
         raise document.error(("version",), "This version of the file is not known", UPGRADE)
     for name, value in table.items():
         if name not in Settings.__struct_fields__:

@@ -14,10 +14,16 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
+from remit.core.errors import RemitError
+from remit.core.formats import refuse_newer
 from remit.core.home import Home
 from remit.sandbox import planting
 
 _SECONDS_TO_DIE = 5
+
+
+class _Heading(Struct):
+    format: str
 
 
 class _Record(Struct):
@@ -71,12 +77,22 @@ def clean_up(home: Home) -> list[str]:
         with contextlib.suppress(OSError), (home.runs / name / "record").open("rb") as file:
             if not name.endswith(".new"):
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                with contextlib.suppress(msgspec.DecodeError):
-                    run = Run(home, home.runs / name, msgspec.msgpack.decode(file.read(), type=_Record))
-                    run.sweep(until=os.fstat(file.fileno()).st_mtime + _SECONDS_TO_DIE)
-                    notes += run.notes
-                _remove(home.runs / name)
+                notes += _finish(home, home.runs / name, file.read(), os.fstat(file.fileno()).st_mtime)
     return notes
+
+
+def _finish(home: Home, folder: Path, data: bytes, last_alive: float) -> list[str]:
+    try:
+        refuse_newer(msgspec.msgpack.decode(data, type=_Heading).format.encode(), folder)
+        run = Run(home, folder, msgspec.msgpack.decode(data, type=_Record))
+    except RemitError as error:
+        return [f"A run that was cut short has not been searched for planted code. {error}"]
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        _remove(folder)
+        return []
+    run.sweep(until=last_alive + _SECONDS_TO_DIE)
+    _remove(folder)
+    return run.notes
 
 
 def _remove(folder: Path) -> None:

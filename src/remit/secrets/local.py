@@ -15,8 +15,9 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from remit.core import limits
-from remit.core.errors import RemitError
+from remit.core.errors import DamagedError, RemitError
 from remit.core.files import create_secret, read_bytes, read_secret, write_atomically
+from remit.core.formats import refuse_newer
 from remit.core.home import Home
 from remit.secrets import keys
 from remit.secrets.names import folded
@@ -94,7 +95,8 @@ class LocalStore(Store):
         start_again = f"move {self._path} away and set the secrets again."
         header = _HEADER.match(data)
         if not header:
-            raise RemitError(f"{self._path} is damaged, or from a later remit", f"Upgrade remit, or {start_again}")
+            refuse_newer(data, self._path)
+            raise RemitError(f"{self._path} is damaged", f"Restore it, or {start_again}")
         nonce, sealed = data[header.end() :][:_NONCE_BYTES], data[header.end() + _NONCE_BYTES :]
         for cipher in self._ciphers(header[1], start_again):
             with suppress(InvalidTag, ValueError):
@@ -110,7 +112,7 @@ class LocalStore(Store):
         if not salt:
             try:
                 yield AESGCM(read_secret(self._key_file))
-            except (FileNotFoundError, RemitError):
+            except (FileNotFoundError, DamagedError):
                 raise RemitError(f"{self._key_file} is lost or damaged", f"Restore it, or {start_again}") from None
         elif given := keys.master_keys():
             yield from (keys.derive(key, bytes.fromhex(salt.decode())) for key in given)

@@ -48,6 +48,7 @@ def keep(home: Home, evidence: Evidence, envelope: Envelope, sealed: dict[str, A
     (home.root / "evidence").mkdir(mode=0o700, exist_ok=True)
     folder = home.root / "evidence" / name.replace("{scan_id}", envelope.scan_id).lstrip("/")
     folder.mkdir(parents=True, exist_ok=True)
-    for file, data in {**envelope.files, "output": envelope.raw, "envelope.json": json.dumps(sealed).encode()}.items():
+    kept = json.dumps({"format": "remit-envelope/1"} | sealed).encode()
+    for file, data in {**envelope.files, "output": envelope.raw, "envelope.json": kept}.items():
         write_atomically(folder / file, data)
     return str(folder)

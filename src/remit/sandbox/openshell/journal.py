@@ -6,7 +6,7 @@ Whoever works on a run holds a lock on its note. A command is only ever cleared 
 import contextlib
 import fcntl
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Literal
 
@@ -15,6 +15,7 @@ from msgspec import Struct
 
 from remit.core import times
 from remit.core.errors import RemitError
+from remit.core.formats import refuse_newer
 from remit.core.home import Home
 from remit.gate.upkeep import record_notice
 from remit.sandbox.openshell.registry import Registered
@@ -74,16 +75,23 @@ def opened(home: Home, note: Note) -> Iterator[Entry]:
         yield entry
 
 
-def abandoned(home: Home, awaited: str = "") -> Iterator[Entry]:
-    """Yield each note that nobody holds, or else only that of the run `awaited`, once it is free."""
+def abandoned(home: Home, awaited: str = "", tell: Callable[[str], object] = len) -> Iterator[Entry]:
+    """Yield each note that nobody holds, or else only that of the run `awaited`, once it is free.
+
+    One from a newer remit is left as it is, and `tell` hears of it.
+    """
     for path in [path_of(home, awaited)] if awaited else sorted(path_of(home, "").parent.glob("*.jsonl")):
         with contextlib.ExitStack() as stack:
             try:
                 file = stack.enter_context(path.open("r+b"))
                 fcntl.flock(file, fcntl.LOCK_EX | (0 if awaited else fcntl.LOCK_NB))
+                note = _last(file.read(), path)
             except (FileNotFoundError, BlockingIOError):
                 continue
-            if path.exists() and (note := _last(file.read())):
+            except RemitError as error:
+                tell(f"A command may still be running in OpenShell. {error}")
+                continue
+            if note and path.exists():
                 yield Entry(file, note)
 
 
@@ -110,8 +118,8 @@ def clear(home: Home, entry: Entry) -> None:
 
 def collect(home: Home) -> list[str]:
     """Say what the person has not yet heard, and drop each note that is finished with."""
-    remarks = []
-    for entry in abandoned(home):
+    remarks: list[str] = []
+    for entry in abandoned(home, tell=remarks.append):
         note = entry.note
         if note.is_uncertain and not note.is_told:
             remarks.append(note.doubt)
@@ -137,8 +145,9 @@ def recover(home: Home) -> list[str]:
     return cleared + collect(home)
 
 
-def _last(data: bytes) -> Note | None:
+def _last(data: bytes, path: Path) -> Note | None:
     for line in reversed(data.splitlines()):
+        refuse_newer(line, path)
         with contextlib.suppress(msgspec.DecodeError):
             return msgspec.json.decode(line, type=Note)
     return None

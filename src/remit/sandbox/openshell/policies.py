@@ -11,6 +11,7 @@ from ruamel.yaml import YAML
 from remit.core import limits
 from remit.core.calls import digest_of
 from remit.core.errors import RemitError
+from remit.core.formats import refuse_newer
 from remit.sandbox.openshell.stubs import json_format, message, schema, text_format
 
 Policy = schema.SandboxPolicy
@@ -75,6 +76,7 @@ def snapshot_of(policy: Policy) -> str:
 
 
 def from_snapshot(snapshot: str) -> Policy:
+    refuse_newer(snapshot[:64].encode(errors="replace"), "The snapshot of an OpenShell policy")
     try:
         if not snapshot.startswith(_SNAPSHOT) or not len(_SNAPSHOT) < len(snapshot) <= 2 * limits.OPENSHELL_REPLY_BYTES:
             raise ValueError
