@@ -168,6 +168,11 @@ def test_the_key_is_pinned_on_first_use(rig, user, publishers):
     assert client.tools() == ["do"]
 
 
+def test_a_key_at_a_name_that_cannot_be_one_withholds_the_tools(monkeypatch):
+    monkeypatch.setenv("no_proxy", "*")
+    assert "could not be fetched" in Signing.load(Checking.TOFU, "https://a..invalid/key").trouble
+
+
 def test_a_key_over_https(bench, publishers, https_site):
     pages, origin = https_site
     ours = publishers[0]

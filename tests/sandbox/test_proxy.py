@@ -29,3 +29,15 @@ def test_a_connection_is_passed_on_to_the_machines_own_proxy_as_it_was_asked_for
 
 def test_a_configured_address_keeps_its_host_apart_from_its_port():
     assert hosts_in("http://[::1]:8080/v1 https://a.example/x") == ["[::1]:8080", "a.example:443"]
+
+
+@pytest.mark.parametrize(("host", "upstream"), [("a..invalid", ""), ("a.invalid", "http://127.0.0.1:port")])
+def test_an_address_that_cannot_be_one_gets_an_answer(monkeypatch, host, upstream):
+    for name, value in {"https_proxy": upstream, "no_proxy": ""}.items():
+        monkeypatch.setenv(name, value)
+    with (
+        contextlib.closing(Proxy(Network(lambda *_: None), None)) as proxy,
+        socket.create_connection(("127.0.0.1", proxy.port), 30) as inside,
+    ):
+        inside.sendall(f"CONNECT {host}:443 HTTP/1.1\r\n\r\n".encode())
+        assert inside.recv(4096).startswith(b"HTTP/1.1 502 ")

@@ -139,6 +139,7 @@ def test_a_file_that_should_be_encrypted_must_be(use, take):
         ('type = "vault"\n[tls]\nskip_verify = true', ":2: The server's certificate is always checked"),
         ('type = "vault"\n[common]\nmax_retries = 99', "is from 0 to 10"),
         ('type = "vault"', "no usable address"),
+        ('type = "vault"\nurl = "https://vault..invalid"', "no usable address"),
         ('type = "vault"\nurl = "http://vault.invalid"', "unencrypted"),
         ('type = "file"\npath = "relative.json"', "starts with /"),
         ('url = "https://vault.invalid"', "`type` is missing"),

@@ -139,6 +139,6 @@ def _fetch(address: str) -> str:
             if response.status_code != httpx2.codes.OK:
                 raise RemitError(f"{address} answered with status {response.status_code}")
             content = read_body(response.iter_bytes(), address, limits.SCHEMAPIN_BYTES, deadline)
-    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+    except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
         raise RemitError(f"{address} could not be fetched ({error})") from None
     return content.decode("utf-8-sig", errors="replace")

@@ -102,7 +102,8 @@ class Proxy:
             if refusal := self._network.refusal(host, port):
                 raise _RefusedError(refusal)
             server = _connect(host, port)
-        except (_RefusedError, OSError) as error:
+        # A name with an empty label, or a proxy with a wrong port, raises `ValueError`.
+        except (_RefusedError, OSError, ValueError) as error:
             body = f"{error}\n".encode()
             status = b"403 Refused by remit" if isinstance(error, _RefusedError) else b"502 Bad Gateway"
             client.sendall(
@@ -158,11 +159,11 @@ def _connect(host: str, port: int) -> socket.socket:
     import urllib.request  # It is slow to import, and many runs make no connection.
 
     upstream = urllib.request.getproxies_environment().get("http" if port == 80 else "https")
-    if upstream and not is_local(host) and not urllib.request.proxy_bypass(host):
+    if upstream and not _is_local(host) and not urllib.request.proxy_bypass(host):
         return _through(upstream, host, port)
     addresses = [str(found[4][0]) for found in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)]
     # Whoever controls a granted name could point it at this machine, or at a cloud's metadata service.
-    if not is_local(host) and any(map(is_local, addresses)):
+    if not _is_local(host) and any(map(_is_local, addresses)):
         raise _RefusedError(f"remit refused this connection, because {host} leads to this machine.")
     for address in addresses[:-1]:
         with contextlib.suppress(OSError):
@@ -192,7 +193,7 @@ def _dial(host: str, port: int) -> socket.socket:
     return server
 
 
-def is_local(host: str) -> bool:
+def _is_local(host: str) -> bool:
     try:
         address = ipaddress.ip_address(host.partition("%")[0])
     except ValueError:

@@ -119,7 +119,8 @@ def _checked_address(settings: Settings) -> httpx2.URL:
     remedy = "Set `url` in secrets.toml, or VAULT_ADDR, to such as https://vault.example.com:8200."
     try:
         url = httpx2.URL(settings.url or logins.variable("ADDR"))
-    except httpx2.InvalidURL:
+        url.host.encode("idna")
+    except (httpx2.InvalidURL, UnicodeError):
         url = httpx2.URL()
     if url.scheme not in ("http", "https") or not url.host or url.userinfo or url.query:
         raise RemitError("There is no usable address for Vault", remedy)
