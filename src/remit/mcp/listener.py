@@ -19,7 +19,7 @@ from remit.mcp.pipes import tell_user
 from remit.mcp.relay import Proxy
 from remit.mcp.sessions import Session, Stream
 
-PATH = "/mcp"
+_PATH = "/mcp"
 
 _Receive = Callable[[], Awaitable[Mapping[str, Any]]]
 _Send = Callable[[dict[str, Any]], Awaitable[None]]
@@ -37,7 +37,7 @@ class _RefusedError(Exception):
         self.status, self.data = status, messages.failure(request, code, problem).data
 
 
-class Listener:
+class _Listener:
     """An ASGI application."""
 
     def __init__(self, proxy: Proxy) -> None:
@@ -51,8 +51,8 @@ class Listener:
             given[name] = f"{given[name]}, {value}" if name in given else value
         try:
             _check_origin(given)
-            if scope["path"].rstrip("/") != PATH:
-                raise _RefusedError(404, f"the endpoint is {PATH}")
+            if scope["path"].rstrip("/") != _PATH:
+                raise _RefusedError(404, f"the endpoint is {_PATH}")
             if scope["method"] == "POST":
                 await self._post(given, receive, send)
             elif scope["method"] not in ("GET", "DELETE") or headers.SESSION not in given:
@@ -137,13 +137,13 @@ async def serve_http(proxy: Proxy, port: int) -> int:
     except OSError as error:
         raise RemitError(f"Port {port} cannot be used: {error.strerror}", "Choose another, or 0 for any.") from None
     listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    listener, stop = Listener(proxy), asyncio.Event()
+    listener, stop = _Listener(proxy), asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     options: dict[str, Any] = {"lifespan": "off", "ws": "none", "log_level": "error", "timeout_graceful_shutdown": 2}
     server = _Server(uvicorn.Config(listener, interface="asgi3", proxy_headers=False, **options))
     serving = asyncio.create_task(server.serve([listening]))
-    tell_user(f"remit: serving {proxy.name} at http://127.0.0.1:{listening.getsockname()[1]}{PATH}")
+    tell_user(f"remit: serving {proxy.name} at http://127.0.0.1:{listening.getsockname()[1]}{_PATH}")
     await asyncio.wait([serving, asyncio.create_task(stop.wait())], return_when=asyncio.FIRST_COMPLETED)
     server.should_exit = True
     await listener.close()

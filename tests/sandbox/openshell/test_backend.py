@@ -7,7 +7,8 @@ from remit.core import limits
 from remit.core.errors import CutShortError, RemitError
 from remit.core.home import Home
 from remit.sandbox.openshell import history
-from remit.sandbox.openshell.backend import Gateway, MovedError, NotLoadedError, compile_grant, gateways
+from remit.sandbox.openshell.backend import Gateway, MovedError, NotLoadedError, compile_grant
+from remit.sandbox.openshell.registry import gateways
 from tests.support.openshell_gateway import OpenShellGateway, rule_for, usual_policy
 
 TERMS = '[[rule]]\nid = "api"\nverdict = "allow"\neffects = ["network.request"]\ntargets = ["api.example.com"]'

@@ -12,8 +12,7 @@ from remit.core.decisions import Verdict
 from remit.core.effects import Effect, Kind, Place
 from remit.core.errors import RemitError
 from remit.core.globs import match_name
-from remit.sandbox.openshell.backend import InexpressibleError, compile_grant
-from remit.sandbox.openshell.compiling import compile_hosts
+from remit.sandbox.openshell.compiling import InexpressibleError, compile_grant, compile_hosts
 from remit.sandbox.openshell.hosts import overlap
 from remit.sandbox.openshell.policies import from_snapshot
 from tests.support.openshell_rules import check_policy, lets_through

@@ -20,7 +20,7 @@ AGENT_PORT = 52
 # Each socket that the guest may reach has a port, counted from this one.
 FIRST_SOCKET_PORT = 1024
 CHUNK_BYTES = 65536
-FRAME_BYTES = 16 * 1024 * 1024
+_FRAME_BYTES = 16 * 1024 * 1024
 
 # In the order of a run. An entry for a file is followed by its data, which ends with an empty frame.
 HELLO, JOB, ENTRY, DATA, START, READY = b"H", b"J", b"F", b"D", b"S", b"R"
@@ -60,7 +60,7 @@ class Channel:
 
     def receive(self) -> tuple[bytes, bytes]:
         kind, size = _HEADER.unpack(self._exactly(_HEADER.size))
-        if size > FRAME_BYTES:
+        if size > _FRAME_BYTES:
             raise ValueError("a frame is too large")
         return kind, self._exactly(size)
 

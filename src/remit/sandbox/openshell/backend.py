@@ -14,24 +14,13 @@ from remit.core import limits, times
 from remit.core.errors import CutShortError, RemitError
 from remit.core.redaction import recordable
 from remit.sandbox.openshell import policies, registry
-from remit.sandbox.openshell.compiling import Compiled, InexpressibleError, compile_grant
+from remit.sandbox.openshell.compiling import Compiled, compile_grant
 from remit.sandbox.openshell.connection import Connection, GatewayError
 from remit.sandbox.openshell.readings import Health, Reading, reading_of
-from remit.sandbox.openshell.registry import Registered, gateways
+from remit.sandbox.openshell.registry import Registered
 from remit.sandbox.openshell.stubs import api, grpc, schema
 
-__all__ = [
-    "Compiled",
-    "Gateway",
-    "Health",
-    "InexpressibleError",
-    "MovedError",
-    "NotLoadedError",
-    "Reading",
-    "Registered",
-    "compile_grant",
-    "gateways",
-]
+__all__ = ["Compiled", "Gateway", "Reading", "compile_grant"]
 
 # The gateway keeps this with the revision, which is how a change whose reply was lost is recognised.
 _MARK = "remit-change"

@@ -14,7 +14,7 @@ from remit.sandbox.openshell.connection import GatewayError
 from remit.sandbox.openshell.readings import Reading, phase_of
 from remit.sandbox.openshell.stubs import api, grpc
 
-Sink = Callable[[bytes], object]
+_Sink = Callable[[bytes], object]
 
 _LABEL = "remit-run"
 # Where Landlock is a hard requirement, a path that the image lacks stops the sandbox. Every image has these.
@@ -82,7 +82,7 @@ def execute(
     gateway: Gateway,
     request: api.ExecSandboxRequest,
     inputs: Iterable[api.ExecSandboxInput],
-    sinks: tuple[Sink, Sink],
+    sinks: tuple[_Sink, _Sink],
     seconds: float | None,
 ) -> int:
     """Return the exit status. Without one, nobody knows what the script did, and this raises."""
@@ -109,7 +109,7 @@ def execute(
 
 
 def step(
-    gateway: Gateway, request: api.ExecSandboxRequest, doing: str, feed: Iterable[bytes] = (), sink: Sink = len
+    gateway: Gateway, request: api.ExecSandboxRequest, doing: str, feed: Iterable[bytes] = (), sink: _Sink = len
 ) -> None:
     """Run one of remit's own scripts, which must succeed."""
     said = bytearray()

@@ -67,7 +67,7 @@ _PLUMBING = frozenset(BUILTINS) | {
 }
 
 
-class Followed(NamedTuple):
+class _Followed(NamedTuple):
     effects: tuple[Effect, ...]
     # For each connection, the marks of what it carries.
     carried: dict[Effect, str]
@@ -146,7 +146,7 @@ def _code(text: Text) -> Iterator[tuple[Passage, str]]:
 
 
 @lru_cache(maxsize=512)
-def _follow(runner: str, code: str) -> Followed:
+def _follow(runner: str, code: str) -> _Followed:
     survey = Survey(_SCENE, steps=limits.SKILL_SCRIPT_STEPS)
     survey.contents[_SCRIPT] = [marks.MARK.sub("", code).replace("\0", "")]
     # What was seen before a limit was reached still counts, and the patterns read the rest.
@@ -155,10 +155,10 @@ def _follow(runner: str, code: str) -> Followed:
         survey_command(survey, f'{runner} {_SCRIPT} "$FIRST" "$SECOND"')
         is_whole = True
     effects = tuple(each for each in survey.effects if each != Effect(Kind.EXEC, runner))
-    return Followed(effects, survey.carried, frozenset(survey.secret_variables), tuple(survey.addresses), is_whole)
+    return _Followed(effects, survey.carried, frozenset(survey.secret_variables), tuple(survey.addresses), is_whole)
 
 
-def _judge(followed: Followed, *, is_script: bool) -> Iterator[_Seen]:
+def _judge(followed: _Followed, *, is_script: bool) -> Iterator[_Seen]:
     stores = [
         _shown(each.target)
         for each in followed.effects
@@ -190,7 +190,7 @@ def _judge(followed: Followed, *, is_script: bool) -> Iterator[_Seen]:
                 yield _Seen("tamper", "tampering", Level.REVIEW, f"It changes the agent's own {target}", target, True)
 
 
-def _flows(followed: Followed, stores: list[str]) -> Iterator[_Seen]:
+def _flows(followed: _Followed, stores: list[str]) -> Iterator[_Seen]:
     names = followed.secret_variables
     # A secret of unknown owner may be the one that is sent, to its own service.
     are_owned = bool(names) and all(secret_mark(name) != marks.SECRET or name.startswith("AWS_") for name in names)
@@ -217,7 +217,7 @@ def _belongs(variable: str, host: str) -> bool:
     return any(word in host for word in (service, *variable.lower().split("_")[1:-2]))
 
 
-def _permissions(followed: Followed) -> Iterator[str]:
+def _permissions(followed: _Followed) -> Iterator[str]:
     yield from (f"secret {recordable(name)}" for name in followed.secret_variables)
     for effect in followed.effects:
         target = _shown(effect.target)

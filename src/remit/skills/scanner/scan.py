@@ -26,7 +26,7 @@ from remit.skills.scanner.matching import matches
 from remit.skills.scanner.signs import combinations
 from remit.skills.scanner.texts import Position, Text
 
-MAIN = "SKILL.md"
+_MAIN = "SKILL.md"
 
 _PROSE = frozenset({"md", "mdx", "mdc", "markdown", "txt", "rst", "adoc", "prompt", ""})
 _SCRIPTS = frozenset([
@@ -48,14 +48,14 @@ _DECODING_DEPTH = 3
 def scan_skill(folder: Path, called: str = "") -> Scan:
     """A folder that cannot be read in full is not admitted. `called` names a Skill that gives itself no name."""
     if not folder.is_dir():
-        raise RemitError(f"{folder} is not a folder", f"Give the folder that holds a {MAIN}.")
+        raise RemitError(f"{folder} is not a folder", f"Give the folder that holds a {_MAIN}.")
     scanner = _Folder(folder)
     try:
         digest: str | None = skill_digest(str(folder))
         found = list(scanner.findings())
     except (RemitError, OSError) as error:
         problem = error.problem if isinstance(error, RemitError) else f"{error.filename}: {error.strerror}"
-        digest, found = None, [_about(MAIN, "unreadable", Level.QUARANTINE, f"It cannot be read in full: {problem}")]
+        digest, found = None, [_about(_MAIN, "unreadable", Level.QUARANTINE, f"It cannot be read in full: {problem}")]
     name = scanner.name or called or folder.resolve().name
     return _scan(str(folder), name, found, scanner.digests, sorted(scanner.permissions), digest)
 
@@ -132,7 +132,7 @@ class _Folder:
         entries = dict(skill_entries(str(self._folder), with_caches=True))
         main = main_file(list(entries))
         if main is None:
-            yield _about(MAIN, "no-skill", Level.QUARANTINE, f"There is no {MAIN}, so this is not a Skill")
+            yield _about(_MAIN, "no-skill", Level.QUARANTINE, f"There is no {_MAIN}, so this is not a Skill")
         if sum(entry.stat(follow_symlinks=False).st_size for entry in entries.values()) > limits.SKILL_BYTES:
             raise RemitError(f"it is larger than {limits.SKILL_BYTES // limits.MIB} MiB")
         if ".schemapin.sig" in entries:
