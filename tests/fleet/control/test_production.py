@@ -14,7 +14,7 @@ from remit.core import times
 from remit.core.errors import RemitError
 from remit.discovery.assets import Asset
 from remit.fleet import wire
-from remit.fleet.control import migrating, sweeps, tables
+from remit.fleet.control import migrating, rollout, sweeps, tables
 from remit.fleet.control.actions import environments
 from remit.fleet.control.plane import Act, Plane, itself
 from remit.fleet.control.roles import Principal
@@ -105,6 +105,13 @@ def test_a_change_its_audit_row_and_its_event_stand_or_fall_together(real, monke
         real.plane.perform(environments.create_environment, who, body={"name": "never"})
     with real.plane.acting(who, writes=False) as act:
         assert [act.count(each) for each in (tables.environments, tables.audit, tables.outbox)] == [0, 0, 0]
+
+
+def test_a_large_deployment_is_made_known_to_the_planner(real):
+    with real.plane.acting(itself("large")) as act:
+        rollout._add_targets(act, {"id": "change", "policy": "policy"}, [{}] * 500)
+        assert act.tx.scalar(sa.text("SELECT reltuples FROM pg_class WHERE relname = 'fleet_targets'")) >= 500
+        act.delete(tables.targets)
 
 
 def test_events_reach_the_webhook_signed_and_after_a_failure(real):

@@ -31,15 +31,17 @@ def build(plane: Plane) -> ASGIApp:
     app = FastAPI(title="remit fleet", version=remit.__version__, docs_url=None, redoc_url=None, redirect_slashes=False)
     identity = Identity(plane.settings)
     answer_errors(app)
-    for each in every_action():
-        about = {"name": each.function.__name__, "description": each.function.__doc__, "responses": PROBLEMS}
-        endpoint, extra = _endpoint(plane, identity, each), _described(each)
-        app.add_api_route(PREFIX + each.path, endpoint, methods=[each.method], openapi_extra=extra, **about)  # type: ignore[arg-type]
 
+    # Routes are tried in order, and nearly every request is for this one.
     @app.post(wire.ROUTE, include_in_schema=False)
     async def device(request: Request) -> Response:
         signed = await asyncio.to_thread(device_side.answer, plane, await request.body())
         return Response(msgspec.json.encode(signed), media_type=_JSON)
+
+    for each in every_action():
+        about = {"name": each.function.__name__, "description": each.function.__doc__, "responses": PROBLEMS}
+        endpoint, extra = _endpoint(plane, identity, each), _described(each)
+        app.add_api_route(PREFIX + each.path, endpoint, methods=[each.method], openapi_extra=extra, **about)  # type: ignore[arg-type]
 
     @app.get("/health", responses=PROBLEMS)
     def health() -> dict[str, str]:

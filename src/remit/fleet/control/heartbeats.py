@@ -38,10 +38,11 @@ class Beat:
             self.noted["is_silent"] = False
             alerts.clear(act, "device-silent", device["id"])
         self._witness()
-        if report != device["report"] or beat.bundle.digest != device["bundle"] or beat.bundle.problem:
+        if is_news := report != device["report"]:
             self.noted |= {"report": report, "version": plain(beat.version), "problem": plain(beat.bundle.problem)}
             self._see_hosts()
             inbox.follow(act, device, beat.holds)
+        if is_news or beat.bundle.digest != device["bundle"] or beat.bundle.problem:
             told["bundle"] = self._read_back(signer)
         if device["task"] and device["task_expires_at"] > times.now():
             told["tasks"] = (wire.Task(device["task"], device["task_expires_at"]),)

@@ -6,6 +6,7 @@ import re
 import typing
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, TypeVar
 
 import msgspec
@@ -26,7 +27,7 @@ Row = dict[str, Any]
 F = TypeVar("F", bound=Callable[..., Any])
 
 # What each name in an action's path stands for.
-KINDS = {
+_KINDS = {
     "environment": tables.environments,
     "device": tables.devices,
     "schedule": tables.schedules,
@@ -37,7 +38,8 @@ KINDS = {
     "change": tables.changes,
     "hold": tables.holds,
 }
-_KIND_OF = {table: kind for kind, table in KINDS.items()}
+_KIND_OF = {table: kind for kind, table in _KINDS.items()}
+_AUDIT, _ANNOUNCE = sa.insert(tables.audit).returning(tables.audit.c.id), sa.insert(tables.outbox)
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,11 +86,13 @@ class Act:
     def select(self, table: sa.Table, *conditions: Any, **equal: Any) -> sa.Select[Any]:
         return sa.select(table).where(*self._own(table, conditions, equal))
 
-    def rows(self, query: sa.Select[Any]) -> list[Row]:
-        return [dict(each) for each in self.tx.execute(query).mappings()]
+    def rows(self, query: sa.Select[Any], parameters: Row | None = None) -> list[Row]:
+        return [dict(each) for each in self.tx.execute(query, parameters).mappings()]
 
     def every(self, table: sa.Table, *conditions: Any, **equal: Any) -> list[Row]:
-        return self.rows(self.select(table, *conditions, **equal).order_by(table.c.id))
+        if conditions or None in equal.values():
+            return self.rows(self.select(table, *conditions, **equal).order_by(table.c.id))
+        return self.rows(_selecting(table, *equal), equal | {"tenant": self.who.tenant})
 
     def first(self, table: sa.Table, *conditions: Any, **equal: Any) -> Row | None:
         return next(iter(self.rows(self.select(table, *conditions, **equal).limit(1))), None)
@@ -115,7 +119,7 @@ class Act:
         return rows
 
     def set(self, table: sa.Table, row: Row, /, **values: Any) -> Row:
-        self.update(table, values, id=row["id"])
+        self.tx.execute(_setting(table), values | {"own_tenant": self.who.tenant, "own_id": row["id"]})
         row.update(values)
         return row
 
@@ -130,9 +134,9 @@ class Act:
         own, who = {"tenant": self.who.tenant, "created_at": times.now()}, self.who
         about = {"actor": who.subject, "actor_name": who.name, "action": name, "kind": name.partition(".")[0]}
         row = own | about | {"subject": subject, "details": msgspec.to_builtins(details)}
-        number = self.tx.scalar(sa.insert(tables.audit).returning(tables.audit.c.id), row)
+        number = self.tx.scalar(_AUDIT, row)
         event = msgspec.to_builtins(row | {"id": number})
-        self.tx.execute(sa.insert(tables.outbox), own | {"event": event, "tries": 0, "due_at": own["created_at"]})
+        self.tx.execute(_ANNOUNCE, own | {"event": event, "tries": 0, "due_at": own["created_at"]})
 
     def _own(self, table: sa.Table, conditions: tuple[Any, ...], equal: Row) -> list[Any]:
         return [table.c.tenant == self.who.tenant, *conditions, *(table.c[key] == each for key, each in equal.items())]
@@ -150,7 +154,7 @@ class Plane:
         """
         own = ACTIONS[function]
         with self.acting(who, writes=own.writes) as act:
-            given: dict[str, Any] = {name: act.get(KINDS[name], arguments[name]) for name in own.objects}
+            given: dict[str, Any] = {name: act.get(_KINDS[name], arguments[name]) for name in own.objects}
             assigned = act.first(tables.users, subject=who.subject)
             roles = (*who.roles, *(assigned["roles"] if assigned else ()))
             act.who = msgspec.structs.replace(who, roles=tuple(dict.fromkeys(roles)))
@@ -175,6 +179,17 @@ def lock_of(tenant: Any) -> Any:
 def itself(tenant: str) -> Principal:
     """The control plane, in its background work."""
     return Principal(tenant, "remit:worker", "the worker")
+
+
+@cache
+def _selecting(table: sa.Table, *names: str) -> sa.Select[Any]:
+    """Building a statement takes longer than running it, so those that every heartbeat needs are built once."""
+    return sa.select(table).where(*(table.c[each] == sa.bindparam(each) for each in ("tenant", *names))).order_by("id")
+
+
+@cache
+def _setting(table: sa.Table) -> sa.Update:
+    return sa.update(table).where(table.c.tenant == sa.bindparam("own_tenant"), table.c.id == sa.bindparam("own_id"))
 
 
 def _validated(model: type[BaseModel], given: Any) -> BaseModel:

@@ -20,6 +20,13 @@ from remit.fleet.control.tables import assets, bindings, changes, devices, envir
 
 # A target that has left the fleet holds nothing up.
 _DONE = ("effective", "gone")
+_MANY_TARGETS = 500
+_IN_FORCE = (
+    sa.select(targets.c.policy, targets.c.change, targets.c.agents, changes.c.name, changes.c.content)
+    .join(changes, changes.c.id == targets.c.change)
+    .where(targets.c.tenant == sa.bindparam("tenant"), targets.c.device == sa.bindparam("device"))
+    .where(targets.c.is_current, ~targets.c.withdraws)
+)
 
 
 def planned(act: Act, change: Row) -> list[Row]:
@@ -149,16 +156,14 @@ def welcome(act: Act, device: Row) -> None:
 
 
 def renew_bundles(act: Act, which: sa.ColumnElement[bool]) -> None:
-    act.update(devices, {"serial": devices.c.serial + 1, "bundle": None, "report": None}, which)
+    act.update(devices, {"serial": devices.c.serial + 1, "bundle": None}, which)
 
 
 def bundle_of(act: Act, device: Row) -> Bundle:
-    own = act.every(targets, device=device["id"], is_current=True, withdraws=False)
-    said = {each["id"]: each for each in act.every(changes, changes.c.id.in_([each["change"] for each in own]))}
+    own = act.rows(_IN_FORCE, {"tenant": act.who.tenant, "device": device["id"]})
     team = (
-        team_policy(each["policy"], change["name"], change["id"], change["content"], tuple(each["agents"]))
+        team_policy(each["policy"], each["name"], each["change"], each["content"], tuple(each["agents"]))
         for each in sorted(own, key=lambda each: each["policy"])
-        for change in [said[each["change"]]]
     )
     kept = (
         Quarantined(each["kind"], each["name"], each["path"])
@@ -170,6 +175,9 @@ def bundle_of(act: Act, device: Row) -> Bundle:
 def _add_targets(act: Act, change: Row, plan: list[Row]) -> None:
     common = {"change": change["id"], "policy": change["policy"], "state": "waiting", "is_current": False}
     act.add_all(targets, [common | each for each in plan])
+    if len(plan) >= _MANY_TARGETS and act.plane.database.is_shared:
+        # Until PostgreSQL knows of them, it reads through all of a tenant's targets at each heartbeat.
+        act.tx.exec_driver_sql(f"ANALYZE (SKIP_LOCKED) {targets.name}")
 
 
 def _saying(act: Act) -> sa.Select[tuple[str]]:
