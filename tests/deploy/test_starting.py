@@ -180,3 +180,9 @@ def test_two_never_share_a_ledger(tmp_path, monkeypatch):
     monkeypatch.setenv("REMIT_HOME", str(tmp_path / "home"))
     (_, one), (_, other) = (starting.take_state(tmp_path, is_own=True) for _ in range(2))
     assert len({one.root, other.root, tmp_path / "home"}) == 3
+
+
+def test_a_state_from_a_newer_remit_is_refused(tmp_path):
+    (tmp_path / "installed.json").write_text('{"format":"remit-installed/2"}')
+    with pytest.raises(RemitError, match=r"newer remit\. Upgrade remit"):
+        install(tmp_path, None, "", tmp_path, Home(tmp_path / "home"))

@@ -104,7 +104,9 @@ def test_every_backup_has_the_name_that_the_gate_guards(protected):
 DAMAGE = {
     "../escape": lambda files: files | {"authority/../../escape": b"x"},
     "no part of a backup": lambda files: files | {"hook/remit_client.py": b"x"},
-    "written by a newer remit": lambda files: files | {"backup.json": files["backup.json"].replace(b"/1", b"/2")},
+    "newer remit. Nothing was changed. Upgrade": lambda files: (
+        files | {"backup.json": files["backup.json"].replace(b"/1", b"/2")}
+    ),
     "changed after it was signed": lambda files: {
         name: data.replace(b"hold", b"deny") if name.startswith("authority") else data for name, data in files.items()
     },

@@ -14,6 +14,7 @@ from remit.core import limits
 from remit.core.calls import digest_of
 from remit.core.errors import RemitError
 from remit.core.files import read_bytes, write_atomically
+from remit.core.formats import refuse_newer
 from remit.core.home import Home
 from remit.deploy.bundle import PROJECT, Manifest
 from remit.gate import projects, upkeep
@@ -35,10 +36,11 @@ def install(bundle: Path, manifest: Manifest, digest: str, state: Path, home: Ho
     root, record = state / "project", state / "installed.json"
     earlier = _Installed()
     if record.exists():
+        refuse_newer(data := read_bytes(record, limits.SETTINGS_BYTES), record)
         try:
-            earlier = msgspec.json.decode(read_bytes(record, limits.SETTINGS_BYTES), type=_Installed)
-        except msgspec.DecodeError:
-            raise RemitError(f"{record} is damaged, or from a newer remit", "Remove it to install afresh.") from None
+            earlier = msgspec.json.decode(data, type=_Installed)
+        except ValueError:
+            raise RemitError(f"{record} is damaged", "Remove it to install afresh.") from None
     with upkeep.first_use_lock(home), contextlib.closing(Gate(home)) as gate:
         records = gate.authority.current().records
         if earlier.digest == digest and any(isinstance(each, Trust) and each.project == str(root) for each in records):

@@ -19,7 +19,7 @@ from msgspec import Struct
 import remit
 from remit.authority.records import Record
 from remit.core import limits, times
-from remit.core.errors import RemitError
+from remit.core.errors import UPGRADE, RemitError
 from remit.core.files import sync_folder
 from remit.core.formats import refuse_newer
 from remit.core.home import Home
@@ -118,7 +118,8 @@ def unpacked(home: Home, file: IO[bytes], title: str) -> Iterator[Unpacked]:
         except (FileExistsError, NotADirectoryError) as error:
             raise RemitError(f"{title} has {Path(error.filename).name} twice", "Nothing was changed.") from None
         except RemitError as error:
-            raise RemitError(error.problem.replace(str(copy.root), title), "Nothing was changed.") from None
+            remedy = "Nothing was changed." + f" {UPGRADE}" * (error.remedy == UPGRADE)
+            raise RemitError(error.problem.replace(str(copy.root), title), remedy) from None
         yield Unpacked(copy, manifest, _revived(home, copy))
 
 

@@ -1,5 +1,6 @@
 """What the last syncs learned and did. Losing it loses only confirmations, so nothing in it can loosen the gate."""
 
+import contextlib
 from datetime import datetime
 from typing import Literal
 
@@ -9,8 +10,11 @@ from msgspec import Struct
 from remit.core import limits
 from remit.core.errors import RemitError
 from remit.core.files import read_bytes, write_atomically
+from remit.core.formats import refuse_newer
 from remit.core.home import Home
 from remit.fleet.wire import Probe, Schedule, Task
+
+_FILE = "progress.json"
 
 
 class Progress(Struct, kw_only=True):
@@ -33,10 +37,12 @@ class Progress(Struct, kw_only=True):
 
     @classmethod
     def load(cls, home: Home) -> "Progress":
-        try:
-            return msgspec.json.decode(read_bytes(home.fleet / "progress.json", limits.FLEET_REPLY_BYTES), type=cls)
-        except (OSError, RemitError, ValueError):
-            return cls()
+        """A damaged one is begun afresh. One from a newer remit is refused, so that it is not written over."""
+        path, data = home.fleet / _FILE, b""
+        with contextlib.suppress(OSError, RemitError, ValueError):
+            return msgspec.json.decode(data := read_bytes(path, limits.FLEET_REPLY_BYTES), type=cls)
+        refuse_newer(data, path)
+        return cls()
 
     def save(self, home: Home) -> None:
-        write_atomically(home.fleet / "progress.json", msgspec.json.encode(self))
+        write_atomically(home.fleet / _FILE, msgspec.json.encode(self))

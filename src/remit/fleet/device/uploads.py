@@ -14,6 +14,7 @@ import msgspec
 from remit.core import limits, times
 from remit.core.errors import RemitError
 from remit.core.files import read_bytes, write_atomically
+from remit.core.formats import refuse_newer
 from remit.core.home import Home
 from remit.core.redaction import redact
 from remit.discovery import inventory
@@ -61,10 +62,12 @@ def send(member: Member) -> int:
     """Send what is queued, oldest first, and return how many were taken."""
     taken = 0
     for path in queued(member.home):
+        data = b""
         try:
-            upload = msgspec.json.decode(read_bytes(path, limits.QUEUED_UPLOAD_BYTES), type=_Queued).upload
+            upload = msgspec.json.decode(data := read_bytes(path, limits.QUEUED_UPLOAD_BYTES), type=_Queued).upload
         except (RemitError, ValueError):
-            member.record("fleet-dropped", "An upload in the queue was damaged, or from a newer remit")
+            refuse_newer(data, path)
+            member.record("fleet-dropped", "An upload in the queue was damaged")
         else:
             try:
                 member.say(upload)
