@@ -56,7 +56,15 @@ def losing(monkeypatch, word, *, arrives):
 
 
 @pytest.mark.parametrize(
-    "url", ["http://fleet.example", "ftp://127.0.0.1", "https://a:b@fleet.example", "", "http://localhost.example"]
+    "url",
+    [
+        "http://fleet.example",
+        "ftp://127.0.0.1",
+        "https://a:b@fleet.example",
+        "",
+        "http://localhost.example",
+        "http://fleet.localhost",
+    ],
 )
 def test_an_unsafe_address_is_refused_before_anything_is_sent(url):
     with pytest.raises(UsageError):
@@ -133,6 +141,16 @@ def test_offline_a_confirmed_schedule_fills_a_bounded_queue(bench, team, device,
     assert len(list(uploads.due(Member(bench.state)))) == 1
     team.admin.post(f"/schedules/{offer['id']}/retire")
     assert sync(bench).discoveries == 0
+
+
+@pytest.mark.parametrize(("name", "kind"), [("progress.json", "sync"), ("outbox/1.json", "upload")])
+def test_a_file_from_a_newer_remit_is_refused_and_kept(bench, device, name, kind):
+    (path := bench.state.fleet / name).write_text(newer := f'{{"format":"remit-{kind}/2"}}')
+    with pytest.raises(RemitError, match="newer remit"):
+        sync(bench)
+    assert path.read_text() == newer
+    path.write_text("damaged")
+    sync(bench)
 
 
 @pytest.mark.parametrize("mode", ["audit_only", "block"])

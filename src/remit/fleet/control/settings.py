@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from remit.core.addresses import is_loopback
 from remit.core.errors import RemitError
 from remit.core.files import create_secret, read_secret
 from remit.core.home import Home
-from remit.effects.network import endpoint
 from remit.secrets.keys import read_credential
 
 _PREFIX = "REMIT_FLEET_"
@@ -105,8 +105,8 @@ def read_settings(variables: Mapping[str, str], dev_home: Home | None = None, de
 def _is_private(url: str) -> bool:
     with contextlib.suppress(ValueError):
         parts = urlsplit(url)
-        return bool(parts.hostname) and (
-            parts.scheme == "https" or (parts.scheme == "http" and endpoint(url).is_loopback)
+        return (
+            bool(parts.hostname) if parts.scheme == "https" else parts.scheme == "http" and is_loopback(parts.hostname)
         )
     return False
 

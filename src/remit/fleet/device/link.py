@@ -4,16 +4,17 @@ import contextlib
 import ssl
 import time
 from http import HTTPStatus
+from urllib.parse import urlsplit
 
 import httpx2
 import msgspec
 
 from remit.core import limits
+from remit.core.addresses import is_loopback
 from remit.core.errors import ForgedError, RemitError, UsageError
 from remit.core.http import read_body
 from remit.core.redaction import recordable
 from remit.core.signing import Domain, Signer
-from remit.effects.network import endpoint
 from remit.fleet.wire import ROUTE, Reply, Request, Signed
 
 
@@ -41,7 +42,7 @@ def checked_url(given: str) -> str:
         url = httpx2.URL()
     if url.scheme not in ("http", "https") or not url.host or url.userinfo or url.query or url.fragment:
         raise UsageError("That is not the address of a control plane", "Write it like https://fleet.example.com.")
-    if url.scheme == "http" and not endpoint(str(url)).is_loopback:
+    if url.scheme == "http" and not is_loopback(url.host):
         raise UsageError(f"The code and the inventory would travel to {url.host} unencrypted", "Use https.")
     return str(url).rstrip("/")
 
@@ -49,7 +50,7 @@ def checked_url(given: str) -> str:
 def after(last: int) -> int:
     """Return the time for the next request. One that is far ahead of a corrected clock was never accepted."""
     now = time.time_ns() // 1_000_000
-    return last + 1 if now <= last < now + 300_000 else now
+    return last + 1 if now <= last < now + limits.REPLAY_SECONDS * 1000 else now
 
 
 def exchange(url: str, request: Request, signer: Signer, seconds: float = limits.FLEET_CALL_SECONDS) -> Reply:
@@ -73,7 +74,7 @@ def exchange(url: str, request: Request, signer: Signer, seconds: float = limits
 
 
 def _post(url: str, body: bytes, seconds: float) -> tuple[int, bytes]:
-    deadline, is_local = time.monotonic() + 4 * seconds, endpoint(url).is_loopback
+    deadline, is_local = time.monotonic() + 4 * seconds, is_loopback(urlsplit(url).hostname)
     headers = {"Content-Type": "application/json", "Accept-Encoding": "identity"}
     try:
         with (
