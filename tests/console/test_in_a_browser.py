@@ -18,9 +18,21 @@ from tests.support.console import Console, open_page, serious_faults
 from tests.support.furnishing import Agent, furnish, write_skill
 from tests.support.mcp_rig import eventually
 from tests.support.skills import front, write_files
+from tests.support.user import User
 
 expect.set_options(timeout=30_000)
 MARKUP = '<img src=x onerror=alert(1)><b id="marked">"\'</b>'
+# A locator would load Playwright's own engine into each page of a crawl, which takes as long as the page does.
+LINKS = """[...document.querySelectorAll("a[href^='/']:not([download])")].map(link => link.getAttribute("href"))"""
+
+
+@pytest.fixture(scope="module")
+def standing(tmp_path_factory):
+    """A protected user's console, for the tests that only sign in to it, each in another way."""
+    with User(tmp_path_factory.mktemp("standing")) as user:
+        user.remit("protect", "claude-code", "--yes")
+        with Console(user) as running:
+            yield running
 
 
 def press(page, name, role="button"):
@@ -232,9 +244,7 @@ def every_page(page, console):
         if kind not in kinds:
             kinds.add(kind)
             assert page.goto(console.url + path).status == (404 if path == "/nothing" else 200), path
-            due += page.eval_on_selector_all(
-                "a[href^='/']:not([download])", "links => links.map(link => link.getAttribute('href'))"
-            )
+            due += page.evaluate(LINKS)
             yield path
 
 
@@ -277,8 +287,8 @@ def test_markup_shows_as_text(browser, protected):
         page.wait_for_url(f"{console.url}/")
         shown = {}
         for path in every_page(page, console):
-            assert page.locator("img, #marked").count() == 0, path
-            shown[path.partition("?")[0]] = page.locator("main").text_content()
+            assert page.evaluate("document.querySelectorAll('img, #marked').length") == 0, path
+            shown[path.partition("?")[0]] = page.evaluate("document.querySelector('main').textContent")
         assert MARKUP in shown["/agents/skills"]
         assert MARKUP in shown["/agents/servers"]
         assert f"</pre>{MARKUP}\\x1b[2J" in shown["/audit/task"]
@@ -288,7 +298,8 @@ def test_markup_shows_as_text(browser, protected):
         expect(page.locator(".arguments")).to_contain_text("\\ud800")
 
 
-def test_connecting_through_an_agent_that_asks_in_its_own_prompt(browser, protected, console):
+def test_connecting_through_an_agent_that_asks_in_its_own_prompt(browser, standing):
+    console, protected = standing, standing.user
     with open_page(browser, console.url) as page:
         page.goto(f"{console.url}/security")
         press(page, "Connect through your agent")
@@ -311,7 +322,7 @@ def test_signing_in_never_leads_to_another_site(browser, console):
         expect(page.locator(".cut-off:visible")).to_contain_text("The console does not answer")
 
 
-def test_it_works_through_an_ssh_forward(browser, protected, console, tmp_path):
+def test_it_works_through_an_ssh_forward(browser, standing, tmp_path):
     if not (shutil.which("ssh") and os.path.exists("/usr/sbin/sshd")):
         pytest.skip("OpenSSH is not installed")
     for name in ("host", "user"):
@@ -340,7 +351,7 @@ def test_it_works_through_an_ssh_forward(browser, protected, console, tmp_path):
         tmp_path / "user",
         *options,
         "-L",
-        f"127.0.0.1:{near}:127.0.0.1:{console.port}",
+        f"127.0.0.1:{near}:127.0.0.1:{standing.port}",
         f"{getpass.getuser()}@localhost",
     ]
 
@@ -353,7 +364,7 @@ def test_it_works_through_an_ssh_forward(browser, protected, console, tmp_path):
         stack.callback(tunnel.terminate)
         eventually(is_forwarding)
         page = stack.enter_context(open_page(browser, f"http://localhost:{near}"))
-        page.goto(f"http://localhost:{near}/sign-in?next=/agents#{console.code}")
+        page.goto(f"http://localhost:{near}/sign-in?next=/agents#{standing.code}")
         press(page, "Check")
         news(page).to_contain_text("passed the check")
         expect(page.locator("#live")).to_have_text("Live")
