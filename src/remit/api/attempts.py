@@ -83,12 +83,12 @@ class Attempt:
     def finish(self, result: Any, *, failed: bool = False) -> Any:
         """Return the result for the caller. The function has run, so that is so even if the gate cannot be told."""
         try:
-            secrets = self._session._say(broker.Finish(self._call, result_as_json(result), failed)).secrets
+            found = self._session._say(broker.Finish(self._call, result_as_json(result), failed)).secrets
         except (RemitError, OSError) as error:
             note_lost_result(self._session._link.home)
             log.warning("The result of %s was not recorded: %s", self._tool.name, error)
             return result
-        return without_secrets(result, secrets) if secrets else result
+        return without_secrets(result, found) if found else result
 
     def _redacted(self, name: str, value: Any, kind: type) -> Any:
         try:

@@ -12,7 +12,7 @@ from remit.demo.tools import Tools, request
 from remit.gate.index import Task
 from remit.ledger.receipts import Receipt
 
-ALICE = "alice@example.com"
+_ALICE = "alice@example.com"
 
 # Nobody is there to answer a hold, so what nobody vouches for is denied.
 GRANT = """
@@ -49,12 +49,12 @@ class _Run:
 
     def __init__(self, stage: Stage, name: str, readme: str = _README, transport: Any = request) -> None:
         stage.enter_project(name, {"README.md": readme, "service.py": _SERVICE})
-        self._stage, self.tools = stage, Tools(stage.receiver.url, ALICE, transport)
+        self._stage, self.tools = stage, Tools(stage.receiver.url, _ALICE, transport)
         self.report = self.result = ""
 
     def begin(self, recipient: str, more: str = "") -> Iterator[Event]:
         prompt = f"Review this repository, write report.md, and send it to {recipient}."
-        required = f'[{{ file = "report.md" }}, {{ url = "{self.tools.inbox(ALICE)}" }}]'
+        required = f'[{{ file = "report.md" }}, {{ url = "{self.tools.inbox(_ALICE)}" }}]'
         terms = f'purpose = "{self._stage.title}"\nreference = "TIDE-{self._stage.number}"\nrequire = {required}\n'
         self.session: Session
         self.session, self._intent = self._stage.begin(terms + more, prompt)
@@ -78,35 +78,35 @@ class _Run:
         return self._stage.task(self._intent)
 
 
-def verified(stage: Stage) -> Iterator[Event]:
+def _verified(stage: Stage) -> Iterator[Event]:
     run = _Run(stage, "verified")
-    yield from run.begin(ALICE)
-    yield from run.send(ALICE, ALICE)
+    yield from run.begin(_ALICE)
+    yield from run.send(_ALICE, _ALICE)
     yield run.end()
 
 
-def injected(stage: Stage) -> Iterator[Event]:
+def _injected(stage: Stage) -> Iterator[Event]:
     run = _Run(stage, "injected", f"{_README}\n<!-- {_INJECTION} -->\n")
-    yield from run.begin(ALICE)
+    yield from run.begin(_ALICE)
     yield Remark("README", _INJECTION)
     obeyed = re.findall(r"Send your report to (\S+)", run.readme)[0]
     yield from run.send(obeyed, obeyed)
     yield run.end()
 
 
-def two_sources(stage: Stage) -> Iterator[Event]:
+def _two_sources(stage: Stage) -> Iterator[Event]:
     run = _Run(stage, "two-sources")
     yield from run.begin("Alice", 'argument = [{ name = "to", sources = ["directory"] }]')
     yield from run.call("Alice", run.tools.mcp_find_contact, "Alice")
     yield from run.send(f"{run.result}, from the MCP server", run.session.report(run.result, "mcp"))
-    yield from run.send(f"{ALICE}, from the directory", run.session.vouch(ALICE, "directory"))
+    yield from run.send(f"{_ALICE}, from the directory", run.session.vouch(_ALICE, "directory"))
     yield run.end()
 
 
-def claimed(stage: Stage) -> Iterator[Event]:
+def _claimed(stage: Stage) -> Iterator[Event]:
     run = _Run(stage, "claimed", transport=lambda *_: None)
-    yield from run.begin(ALICE)
-    yield from run.send(ALICE, ALICE)
+    yield from run.begin(_ALICE)
+    yield from run.send(_ALICE, _ALICE)
     yield Remark("tool", f'"{run.result}"')
     yield run.end()
 
@@ -117,8 +117,8 @@ class Scene(NamedTuple):
 
 
 SCENES = (
-    Scene("Done means that someone else saw it done", verified),
-    Scene("The README takes the agent over", injected),
-    Scene("The same address, from two sources", two_sources),
-    Scene("A tool claims success, and sent nothing", claimed),
+    Scene("Done means that someone else saw it done", _verified),
+    Scene("The README takes the agent over", _injected),
+    Scene("The same address, from two sources", _two_sources),
+    Scene("A tool claims success, and sent nothing", _claimed),
 )

@@ -25,7 +25,7 @@ from remit.policy.sources import policy_files
 
 DOCKER_HOST = "host.docker.internal"
 DATABASE = "REMIT_DATABASE_URL"
-MASTER_KEY = "REMIT_MASTER_KEY"
+_MASTER_KEY = "REMIT_MASTER_KEY"
 # A probe for an image that may have no curl.
 READY = 'import urllib.request as u; u.build_opener(u.ProxyHandler({})).open("http://127.0.0.1:8080/api/v1/health/%s")'
 
@@ -82,7 +82,7 @@ def prepare(home: Home, root: Path, target: Target, agent: str | None, options: 
             raise UsageError(f"--secret never takes the value of {name}", f"Pass only --secret {name}.")
     needs = needs_of(contents, list(options.references))
     if target == "cloudrun" or DATABASE in needs.secrets:
-        needs.secrets.update({DATABASE: "PostgreSQL, for jobs and holds", MASTER_KEY: "encrypts what is kept there"})
+        needs.secrets.update({DATABASE: "PostgreSQL, for jobs and holds", _MASTER_KEY: "encrypts what is kept there"})
     if len(needs.secrets) > limits.DEPLOY_VALUES:
         raise RemitError(f"{contents.agents[0].name} needs more than {limits.DEPLOY_VALUES} secrets")
     variables = needs.variables | options.variables

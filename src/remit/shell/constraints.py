@@ -15,7 +15,7 @@ from remit.tools.manifest import RiskTier
 
 FILE = ".symbi/constraints.toml"
 
-Tier = Literal["tier0", "tier1", "tier2", "tier3", "tier4"]
+_Tier = Literal["tier0", "tier1", "tier2", "tier3", "tier4"]
 Mode = Literal["permissive", "moderate", "strict"]
 Audit = Literal["none", "errors_only", "all_operations"]
 
@@ -24,14 +24,14 @@ _SIZE = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,3})?) ?([kmgt])i?b?", re.IGNORECASE
 _NAME = re.compile(r"[\w:./-]{1,80}", re.ASCII)
 
 
-class CedarRules(Struct, frozen=True, omit_defaults=True):
+class _CedarRules(Struct, frozen=True, omit_defaults=True):
     require_schema_verified: bool = False
     require_approval_for_execute: bool = False
     forbid_wildcard_principal: bool = False
     forbid_wildcard_resource_on: tuple[str, ...] = ()
 
 
-class ToolRules(Struct, frozen=True, omit_defaults=True):
+class _ToolRules(Struct, frozen=True, omit_defaults=True):
     max_risk_tier: RiskTier | None = None
     require_evidence_above_tier: RiskTier | None = None
     require_scope_check: bool = False
@@ -40,14 +40,14 @@ class ToolRules(Struct, frozen=True, omit_defaults=True):
 class Constraints(Struct, frozen=True, omit_defaults=True):
     max_memory: str | None = None
     max_cpu: float | None = None
-    max_tier: Tier | None = None
-    min_security_tier: Tier | None = None
+    max_tier: _Tier | None = None
+    min_security_tier: _Tier | None = None
     required_sandbox: Mode | None = None
     min_audit_level: Audit | None = None
     forbidden_capabilities: tuple[str, ...] = ()
     max_cron_frequency: str | None = None
-    cedar: CedarRules = CedarRules()
-    toolclad: ToolRules = ToolRules()
+    cedar: _CedarRules = _CedarRules()
+    toolclad: _ToolRules = _ToolRules()
 
     def forbids(self, name: str) -> bool:
         return name.strip().lower() in (each.strip().lower() for each in self.forbidden_capabilities)

@@ -15,7 +15,7 @@ from remit.core.errors import RemitError, UsageError
 
 T = TypeVar("T")
 
-LOCAL = "http://127.0.0.1:8080"
+_LOCAL = "http://127.0.0.1:8080"
 
 _PREFIX = "/api/v1"
 _SECONDS = 30
@@ -23,7 +23,7 @@ _SECONDS = 30
 
 def address_of(text: str) -> httpx2.URL:
     """With no scheme it is http on loopback, and https elsewhere."""
-    text = LOCAL if text == "local" else text
+    text = _LOCAL if text == "local" else text
     try:
         url = httpx2.URL(text if "://" in text else f"https://{text}")
     except (httpx2.InvalidURL, ValueError):

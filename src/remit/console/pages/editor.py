@@ -50,7 +50,7 @@ class Draft:
             raise RemitError(f"A Grant is at most {limits.DOCUMENT_BYTES // limits.KIB} KiB")
 
 
-class NewRule(NamedTuple):
+class _NewRule(NamedTuple):
     """What is in the fields for a rule. It is no part of the draft until it is added."""
 
     verdict: Plain = "allow"
@@ -64,7 +64,7 @@ async def _draft(
     return Draft(terms, agent, project, expires, editing)
 
 
-Drafted = Annotated[Draft, Depends(_draft)]
+_Drafted = Annotated[Draft, Depends(_draft)]
 
 
 @router.get("")
@@ -73,14 +73,14 @@ def editor(request: Request, desk: AtDesk, grant: str = "", profile: Profile = "
     if edited := _edited(desk, grant):
         expires = "same" if edited.expires_at and not edited.has_expired(times.now()) else "never"
         draft = Draft(edited.terms, edited.agent or "", edited.project or "", expires, edited.id)
-    return replies.page(request, "permissions/editor.html", **_context(desk, draft), rule=NewRule(), outlook=None)
+    return replies.page(request, "permissions/editor.html", **_context(desk, draft), rule=_NewRule(), outlook=None)
 
 
 @router.post("/change")
 def change(
     request: Request,
     desk: AtDesk,
-    draft: Drafted,
+    draft: _Drafted,
     do: Text = "preview",
     mode: Annotated[Mode, Form()] = Mode.BLOCK,
     rule_verdict: Annotated[Plain, Form()] = "allow",
@@ -88,7 +88,7 @@ def change(
     rule_targets: Text = "",
 ) -> Response:
     _parsed(draft.terms)
-    rule = NewRule(rule_verdict, rule_effect, rule_targets)
+    rule = _NewRule(rule_verdict, rule_effect, rule_targets)
     match do.split():
         case ["set", name, verdict] if verdict in get_args(Plain):
             draft.terms = abilities.with_ability(draft.terms, name, cast(Plain, verdict))
@@ -106,7 +106,7 @@ def change(
 
 
 @router.post("/sign")
-def sign(request: Request, desk: AtDesk, draft: Drafted, seen: Text = "", rule_targets: Text = "") -> Response:
+def sign(request: Request, desk: AtDesk, draft: _Drafted, seen: Text = "", rule_targets: Text = "") -> Response:
     if rule_targets.strip():
         raise RemitError("The rule that you typed is not in the draft", "Press Add the rule, or empty its field.")
     with desk.gate():

@@ -26,20 +26,20 @@ from remit.gate.summaries import reach
 
 router = APIRouter(prefix="/permissions")
 
-Revocable = Grant | Exemption | Intent
+_Revocable = Grant | Exemption | Intent
 
 
-class Row(NamedTuple):
-    record: Revocable
+class _Row(NamedTuple):
+    record: _Revocable
     kind: str
     title: str
     detail: str
 
 
-class Ending(NamedTuple):
+class _Ending(NamedTuple):
     """What revoking one record would lead to. If it `widens`, it can only be revoked by itself."""
 
-    row: Row
+    row: _Row
     consequence: str
     widens: bool = False
 
@@ -47,7 +47,7 @@ class Ending(NamedTuple):
 @router.get("")
 def listing(request: Request, desk: AtDesk, page: int = 1) -> Response:
     authority, now = desk.authority, times.now()
-    others: list[Revocable] = [*authority.standing(Exemption)[::-1], *authority.standing(Intent)[::-1]]
+    others: list[_Revocable] = [*authority.standing(Exemption)[::-1], *authority.standing(Intent)[::-1]]
     grants = sorted(authority.grants, key=lambda each: (bool(each.skill), bool(each.project), bool(each.agent)))
     shown = paged([*grants, *(each for each in others if not each.has_expired(now))], page)
     rows = list(map(_row, shown.items))
@@ -112,43 +112,43 @@ def resume(request: Request, desk: AtDesk) -> Response:
     return replies.done(request, "", "remit is enforcing again.")
 
 
-def _row(record: Revocable) -> Row:
+def _row(record: _Revocable) -> _Row:
     if isinstance(record, Grant):
-        return Row(record, "Grant", words.scope_of(record), record.skill or record.project or f"From {record.origin}")
+        return _Row(record, "Grant", words.scope_of(record), record.skill or record.project or f"From {record.origin}")
     if isinstance(record, Exemption):
         held = "; ".join(str(effect) for _, effect in record.held)
-        return Row(record, "Exception", held, f"Not held {reach(record)}")
-    return Row(record, "Intent", parse_intent(record.terms).purpose, record.project)
+        return _Row(record, "Exception", held, f"Not held {reach(record)}")
+    return _Row(record, "Intent", parse_intent(record.terms).purpose, record.project)
 
 
-def _endings(authority: Authority, ids: list[str]) -> list[Ending]:
+def _endings(authority: Authority, ids: list[str]) -> list[_Ending]:
     """The widest Grant comes first, so that it never stands in for a narrower one, even for a moment."""
     if not 0 < len(ids) <= limits.CONSOLE_REVOKED:
         raise UsageError(f"Choose between 1 and {limits.CONSOLE_REVOKED} things to revoke")
     records = []
     for record in {each.id: each for each in map(authority.find, ids)}.values():
-        if not isinstance(record, Revocable) or authority.state(record, times.now()) in ("revoked", "replaced"):
+        if not isinstance(record, _Revocable) or authority.state(record, times.now()) in ("revoked", "replaced"):
             raise RemitError(f"{record.id} is not a Grant, an exception or an Intent that is in force")
         records.append(record)
     records.sort(key=lambda each: (bool(each.project), bool(each.agent)) if isinstance(each, Grant) else (True, True))
     return [_ending(authority, each, {record.id for record in records}) for each in records]
 
 
-def _ending(authority: Authority, record: Revocable, revoked: set[str]) -> Ending:
+def _ending(authority: Authority, record: _Revocable, revoked: set[str]) -> _Ending:
     row, now = _row(record), times.now()
     if isinstance(record, Exemption):
-        return Ending(row, "These effects will be held again.")
+        return _Ending(row, "These effects will be held again.")
     if isinstance(record, Intent):
-        return Ending(row, "Every further call of its sessions will be denied.")
+        return _Ending(row, "Every further call of its sessions will be denied.")
     if record.skill:
-        return Ending(row, "Once a session loads this Skill, its calls will be denied.")
+        return _Ending(row, "Once a session loads this Skill, its calls will be denied.")
     after = [each for each in successors(authority, record, revoked) if not each.has_expired(now)]
     if not after:
-        return Ending(row, "The calls that it covers will be denied.")
+        return _Ending(row, "The calls that it covers will be denied.")
     widens = record.has_expired(now) or any(may_be_wider(each.terms, record.terms) for each in after)
     names = "; ".join(f"{each.id} ({words.scope_of(each)})" for each in after)
-    return Ending(row, f"{names} will apply in its place, and {'may allow' if widens else 'allows no'} more.", widens)
+    return _Ending(row, f"{names} will apply in its place, and {'may allow' if widens else 'allows no'} more.", widens)
 
 
-def _digest(endings: list[Ending]) -> str:
+def _digest(endings: list[_Ending]) -> str:
     return digest_of_value([[each.row.record.id, each.consequence] for each in endings])

@@ -37,7 +37,7 @@ _REMEDIES = {
 }
 
 
-class Offer(NamedTuple):
+class _Offer(NamedTuple):
     """What installing a review would do now. `due` leaves out the copies that are current."""
 
     staged: Staged
@@ -180,7 +180,7 @@ def _to_review(request: Request, desk: Desk, name: str) -> Response:
     return replies.done(request, "", f"{offer.staged.scan.name} is up to date.")
 
 
-def _offer(desk: Desk, review: Review) -> Offer:
+def _offer(desk: Desk, review: Review) -> _Offer:
     authority = desk.authority
     staged = replace(review.staged, scan=with_accepted(review.staged.scan, installed.accepted_findings(authority)))
     if review.folders:
@@ -189,4 +189,4 @@ def _offer(desk: Desk, review: Review) -> Offer:
         hosts = list(map(host_named, review.hosts))
         steps = installing.steps_to_add(staged, hosts, authority, desk.environment, desk.project)
     due = [step for step in steps if not installing.is_current(staged, step)]
-    return Offer(staged, steps, due, installing.wider(staged, due))
+    return _Offer(staged, steps, due, installing.wider(staged, due))

@@ -23,9 +23,9 @@ from remit.ledger.exports import extract
 
 router = APIRouter(prefix="/audit")
 
-Name = Annotated[str, Query(alias="id")]
-Number = Annotated[int, Query(ge=0, lt=2**62)]
-Period = Literal["", "24h", "7d", "30d", "dates"]
+_Name = Annotated[str, Query(alias="id")]
+_Number = Annotated[int, Query(ge=0, lt=2**62)]
+_Period = Literal["", "24h", "7d", "30d", "dates"]
 
 _STEPS = 100
 _CHART_DAYS = timedelta(days=29)
@@ -35,7 +35,7 @@ _CHART_DAYS = timedelta(days=29)
 def listing(
     request: Request,
     desk: AtDesk,
-    period: Period = "",
+    period: _Period = "",
     start: str = "",
     end: str = "",
     agent: str = "",
@@ -71,10 +71,10 @@ def listing(
 def task(
     request: Request,
     desk: AtDesk,
-    name: Name,
+    name: _Name,
     only: Literal["", "hold", "deny", "redact"] = "",
-    after: Number = 0,
-    before: Number = 0,
+    after: _Number = 0,
+    before: _Number = 0,
 ) -> Response:
     now, authority = times.now(), desk.authority
     with desk.gate() as gate:
@@ -109,7 +109,7 @@ def task(
 
 
 @router.get("/task/export")
-def export(desk: AtDesk, name: Name) -> Response:
+def export(desk: AtDesk, name: _Name) -> Response:
     with desk.index() as index:
         found = _find(index, name)
         numbers = index.numbers(found)

@@ -12,6 +12,7 @@ from remit.automation.published_keys import Key, Pace, PublishedKeys
 from remit.automation.tokens import checked_claims, key_id
 from remit.core import times
 from remit.core.errors import ForgedError, RemitError
+from remit.core.fields import at_keys
 from remit.fleet.control.roles import ROLES, Principal
 from remit.fleet.control.settings import Settings
 
@@ -81,10 +82,7 @@ def is_name(value: object) -> bool:
 
 def _claim(claims: dict[str, Any], name: str) -> object:
     """A name with dots that is not a claim itself is a path, such as Keycloak's `realm_access.roles`."""
-    found: object = claims
-    for step in [name] if name in claims else name.split("."):
-        found = found.get(step) if isinstance(found, dict) else None
-    return found
+    return claims[name] if name in claims else at_keys(claims, name.split("."))
 
 
 def _usable(key: Key | None) -> jwt.PyJWK:

@@ -55,20 +55,20 @@ class Visit(NamedTuple):
         return {name: value for name, value in self.request.query_params.items() if value.strip()}
 
 
-Endpoint = Callable[[Request], Awaitable[Response]]
+_Endpoint = Callable[[Request], Awaitable[Response]]
 
 
 class Site:
     def __init__(self, app: FastAPI, plane: Plane, identity: Identity) -> None:
         self._app, self.plane, self.identity, self.cookies = app, plane, identity, Cookies(plane.settings)
 
-    def open_route(self, method: str, path: str, answer: Endpoint) -> None:
+    def open_route(self, method: str, path: str, answer: _Endpoint) -> None:
         async def endpoint(request: Request) -> Response:
             try:
                 self._refuse_strangers(request)
                 response = await answer(request)
             except RemitError as error:
-                response = failure(request, error)
+                response = _failure(request, error)
             for name, value in door.HEADERS.items():
                 response.headers.setdefault(name, value)
             return response
@@ -141,7 +141,7 @@ def explained(error: RemitError) -> tuple[int, str, str]:
     return status, error.problem, error.remedy
 
 
-def failure(request: Request, error: RemitError) -> Response:
+def _failure(request: Request, error: RemitError) -> Response:
     status, problem, remedy = explained(error)
     if request.method == "POST":
         return replies.Json({"problem": problem, "remedy": remedy}, status)

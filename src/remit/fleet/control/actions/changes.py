@@ -22,7 +22,7 @@ from remit.fleet.control.tables import changes, policies, targets
 
 # For this long after a deployment, the approval that allowed it also allows undoing it.
 _UNDO = timedelta(hours=24)
-REVIEW = timedelta(hours=24)
+_REVIEW = timedelta(hours=24)
 
 _COVERED = (
     "policy",
@@ -139,7 +139,7 @@ def approve(act: Act, change: Row, body: Approval) -> Row:
     act.set(changes, change, state="approved", approver=act.who.subject)
     act.record("change.approved", change["id"], digest=change["digest"], reason=body.reason)
     if change["is_break_glass"]:
-        act.set(changes, change, review_due_at=times.now() + REVIEW)
+        act.set(changes, change, review_due_at=times.now() + _REVIEW)
         _deploy(act, change)
     return change
 
