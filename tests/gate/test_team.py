@@ -271,3 +271,38 @@ def test_checking_a_policy(parts, problems, tmp_path):
     found = check_policy(policy(**parts))
     assert [each[: len(start)] for each, start in zip(found, problems, strict=True)] == problems
     assert not list(tmp_path.iterdir())
+
+
+def test_a_skill_is_quarantined_by_itself_and_a_server_of_its_name_is_not_it(bench):
+    give(bench.state, quarantined=(Quarantined("skill", "notes", str(bench.project / "notes")),))
+    assert bench.verdict("python notes/run.py") == "deny"
+    give(bench.state, quarantined=(Quarantined("mcp-server", "notes", str(bench.project)),), serial=2)
+    bench.gate.hear(bench.caller(), "/notes", Announcement("notes", ()))
+    give(bench.state, quarantined=(Quarantined("skill", "other", str(bench.project)),), serial=3)
+    assert bench.verdict("true") == "allow"
+
+
+def test_what_a_pause_waived_is_no_reason_for_a_teams_answer(bench):
+    give(bench.state, policy(cedar=forbidding("git", '@hold("It is git")')))
+    bench.change(Suspend(timedelta(hours=1)))
+    answer = bench.bash("git reset --hard")
+    assert [each.reason for each in answer.receipt.refusals] == ["It is git"]
+
+
+def test_a_teams_own_contract_can_ask_for_approval(bench):
+    give(bench.state, policy(contracts='[lookup]\neffects = ["data.read"]\napproval = true'))
+    bench.change(Suspend(timedelta(hours=1)))
+    assert "team:team:contract.approval" in [each.rule for each in bench.call("lookup", {}).receipt.refusals]
+
+
+def test_a_result_vouches_only_if_the_team_reads_it_so_too(bench):
+    bench.accept('[lookup]\neffects = ["data.read"]\nresult = "own"\nvouches = { to = "email" }\n' + MAIL)
+    bench.read_outsider()
+
+    def is_vouched(address):
+        bench.report("lookup", {}, {"to": address})
+        return bench.call(SEND, {"to": address}).receipt.steering[0].voucher is not None
+
+    assert is_vouched("a@example.net")
+    give(bench.state, policy(grant=CODING))
+    assert not is_vouched("b@example.net")
