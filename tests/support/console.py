@@ -105,8 +105,9 @@ def serious_faults(page):
     """Return what axe finds serious or critical."""
     if not AXE.exists():
         pytest.skip("axe is not installed: run `make axe`")
-    page.evaluate(AXE.read_text())
-    found = page.evaluate("axe.run({ resultTypes: ['violations'], preload: false })")["violations"]
+    if not page.evaluate("'axe' in window"):
+        page.evaluate(AXE.read_text())
+    found = page.evaluate("axe.run({ resultTypes: ['violations'], preload: false }).then(all => all.violations)")
     return [
         (each["id"], [node["html"][:200] for node in each["nodes"]][:3])
         for each in found
