@@ -10,7 +10,7 @@ from remit.core import limits
 from remit.core.errors import UsageError
 from remit.core.text import shorten
 
-_ADDRESS = re.compile(r"[\w.+'-]{1,64}@[\w.-]{1,253}", re.ASCII)
+_ADDRESS = re.compile(r"(?=.{1,254}$)[\w+'-]+(?:\.[\w+'-]+)*@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)*", re.ASCII)
 _FORMS = (
     "Use stdout, file:PATH, an https address, mailto:ADDRESS, or slack://, teams:// or mattermost:// and a channel."
 )
