@@ -97,6 +97,7 @@ def doctor(
 def _repair(home: Home, protected: list[Protection]) -> Iterator[str]:
     try:
         upkeep.require_repairable(home)
+        launcher.require_known(home, HOSTS.values())
     except RemitError as error:
         yield f"Changed nothing. {error}"
         return

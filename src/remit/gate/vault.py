@@ -23,6 +23,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from remit.core import database, limits
 from remit.core.errors import REPAIR, DamagedError
 from remit.core.files import read_secret
+from remit.core.formats import refuse_newer
 from remit.core.home import Home
 
 T = TypeVar("T")
@@ -172,7 +173,8 @@ class Vault:
 
     def _unseal(self, key: bytes, sealed: bytes, shape: type[T]) -> T:
         try:
-            return msgspec.json.decode(self._cipher.decrypt(sealed[:12], sealed[12:], key), type=shape)
+            refuse_newer(data := self._cipher.decrypt(sealed[:12], sealed[12:], key), f"A row of {self._path}")
+            return msgspec.json.decode(data, type=shape)
         except (InvalidTag, ValueError, TypeError):
             raise DamagedError(f"{self._title} is damaged: a row cannot be decrypted", self._repair) from None
 

@@ -5,7 +5,7 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from msgspec import Struct
@@ -54,17 +54,18 @@ def command_of(script: Path, host: Host, event: str, answering: Answering) -> st
     return f"test -s {shlex.quote(str(script))} && {command} || {{ echo {shlex.quote(_BROKEN)} >&2; exit 2; }}"
 
 
-def stale_files(home: Home, hosts: Iterable[Host]) -> dict[Path, bytes]:
-    """Return the hook's files that are missing or out of date, with what each should hold.
+def require_known(home: Home, hosts: Iterable[Host]) -> None:
+    """Refuse a host that a newer remit has set up. The service then does not start, so its calls are denied."""
+    for host in hosts:
+        records.require_known(home.hosts / f"{host.name}.json")
 
-    They are made from this code, so a rollback replaces a newer remit's. Its record of a host is refused instead. The
-    service then does not start, and the host's calls are denied.
-    """
+
+def stale_files(home: Home, hosts: Iterable[Host]) -> dict[Path, bytes]:
+    """Return the hook's files that are missing, out of date or a newer remit's, with what each should hold."""
     wanted = {HOOK_SCRIPT: _SCRIPT.encode(), "remit_client.py": Path(hook_client.__file__).read_bytes()}
     # For the plugin packages, which cannot know where remit is installed.
     wanted["python"] = os.fsencode(sys.executable) + b"\n"
     for host in hosts:
-        records.require_known(home.hosts / f"{host.name}.json")
         denials = {host.gating_event: host.denial("REASON").decode()}
         forms = {"format": hook_client.FORMS, "denials": denials, "results": host.result_events}
         wanted[f"{host.name}.json"] = json.dumps(forms, separators=(",", ":")).encode()
@@ -72,7 +73,8 @@ def stale_files(home: Home, hosts: Iterable[Host]) -> dict[Path, bytes]:
     return {path: content for path, content in paths.items() if not path.is_file() or path.read_bytes() != content}
 
 
-def install_files(home: Home, hosts: Iterable[Host]) -> None:
+def install_files(home: Home, hosts: Collection[Host]) -> None:
+    require_known(home, hosts)
     for path, content in stale_files(home, hosts).items():
         write_atomically(path, content)
 
