@@ -30,9 +30,9 @@ def test_an_earlier_line_does_not_stand_in_for_a_newer_note(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "text", ["version = 2", "version = 2\n[sandbox.firecracker]\nvcpus = 2", "[firecracker]\nversion = 2"]
+    "text", ["format = 2", "format = 2\n[sandbox.firecracker]\nvcpus = 2", "[firecracker]\nformat = 2"]
 )
 def test_newer_settings_are_refused(tmp_path, text):
     (tmp_path / "firecracker.toml").write_text(text)
-    with pytest.raises(RemitError, match="Upgrade remit"):
+    with pytest.raises(RemitError, match="upgrade remit"):
         firecracker_settings.load(tmp_path / "firecracker.toml", {})

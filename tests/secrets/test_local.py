@@ -121,8 +121,8 @@ def test_a_newer_format_is_not_taken_for_damage(bench, store, file):
         store.put(SHARED, {"B": "value"})
 
 
-@pytest.mark.parametrize("text", ['version = 2\nnew = "key"', 'version = 2\n[secrets]\ntype = "local"'])
+@pytest.mark.parametrize("text", ['format = 2\nnew = "key"', 'format = 2\n[secrets]\ntype = "local"'])
 def test_newer_settings_are_refused(bench, take, text):
     bench.state.secrets_settings.write_text(text)
-    with pytest.raises(RemitError, match=r"secrets\.toml:1: .*Upgrade remit"):
+    with pytest.raises(RemitError, match=r"secrets\.toml:1: .*upgrade remit"):
         take("A")

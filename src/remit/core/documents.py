@@ -71,12 +71,15 @@ class Document:
 
     def names(self) -> list[str]:
         """Return the keys of a file whose writer chooses them, after checking the one that gives its version."""
-        versions = [key for key, value in self.table.items() if key.lower() == "format" and type(value) is not dict]
-        for key in versions:
-            if str(self.table[key]).strip() != "1":
+        self.take_format(self.table)
+        return list(self.table)
+
+    def take_format(self, table: dict[str, Any]) -> None:
+        """Check the key that gives the file's version, and take it out. Another version may have other keys."""
+        for key in [key for key, value in table.items() if key.lower() == "format" and type(value) is not dict]:
+            if str(version := table.pop(key)).strip() != "1":
                 remedy = "Write `format = 1`, or upgrade remit."
-                raise self.error((key,), f"This remit cannot read format {self.table[key]!r}", remedy)
-        return [key for key in self.table if key not in versions]
+                raise self.error((key,), f"This remit cannot read format {version!r}", remedy)
 
     def read(self, shape: type[T], *keys: str) -> T:
         """Return the whole table, or the part under `keys`. Our own keys and words may be in any letter case."""

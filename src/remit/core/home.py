@@ -17,6 +17,11 @@ def users_home(environment: Mapping[str, str | None]) -> str:
     return environment.get("HOME") or os.path.expanduser("~")
 
 
+def under_home(path: str, home: str) -> str:
+    """Spell out a leading `~`. Unlike `expanduser`, it takes an agent's home, and leaves `~name` alone."""
+    return home + path[1:] if path == "~" or path.startswith("~/") else path
+
+
 class Home:
     def __init__(self, root: Path) -> None:
         self.root = root

@@ -5,6 +5,7 @@ import shlex
 from typing import Any
 
 from remit.core.calls import Call
+from remit.core.home import under_home
 from remit.effects import marks
 from remit.effects.contracts import Role
 from remit.effects.grepping import Search
@@ -16,7 +17,7 @@ _GLOB_ARGUMENTS = ("glob", "include", "include_pattern", "file_glob")
 
 
 def with_home(survey: Survey, path: str) -> str:
-    return survey.scene.home + path[1:] if path == "~" or path.startswith("~/") else path
+    return under_home(path, survey.scene.home)
 
 
 def survey_argument(survey: Survey, role: Role, value: str, call: Call) -> None:

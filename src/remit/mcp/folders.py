@@ -10,6 +10,7 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from remit.core import limits
+from remit.core.home import under_home
 from remit.effects.scene import is_within, normalise
 
 
@@ -38,7 +39,7 @@ class Folders:
 
 
 def _expanded(path: str) -> str:
-    return os.path.expanduser("~") + path[1:] if path == "~" or path.startswith("~/") else path
+    return under_home(path, os.path.expanduser("~"))
 
 
 def _root_path(uri: str) -> str:

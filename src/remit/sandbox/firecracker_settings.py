@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from remit.core import limits
 from remit.core.documents import Document, check_ranges
-from remit.core.errors import UPGRADE, UsageError
+from remit.core.errors import UsageError
 from remit.core.files import read_text
 
 _IDS = (1, 2**32 - 2)
@@ -54,13 +54,11 @@ def _saved(file: Path) -> dict[str, Any]:
         document = Document(read_text(file, limits.DOCUMENT_BYTES), str(file), "Correct that line.")
     except FileNotFoundError:
         return {}
-    table = document.table
-    versions = [table.pop("version", 1)]
+    document.take_format(table := document.table)
     # A table pasted from symbiont.toml has its heading.
     for heading in ("sandbox", "firecracker"):
         table = table[heading] if isinstance(table.get(heading), dict) else table
-    if {str(each) for each in (*versions, table.pop("version", 1))} != {"1"}:
-        raise document.error(("version",), "This version of the file is not known", UPGRADE)
+        document.take_format(table)
     for name, value in table.items():
         if name not in Settings.__struct_fields__:
             known = ", ".join(Settings.__struct_fields__)

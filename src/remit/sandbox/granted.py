@@ -13,6 +13,7 @@ from remit.authority.terms import Terms
 from remit.core.calls import digest_of
 from remit.core.decisions import Verdict
 from remit.core.effects import FILE_KINDS, NETWORK_KINDS, Effect, Kind, Place, Risk
+from remit.core.home import under_home
 from remit.effects.scene import is_within
 from remit.sandbox import git, planting, surroundings
 from remit.sandbox.known import known
@@ -167,7 +168,7 @@ def _named_paths(terms: Terms, site: Site) -> Iterator[str]:
         if rule.effects is None or rule.effects & FILE_KINDS:
             for target in rule.targets or ():
                 # In a Grant, a bracket is only a bracket.
-                pattern = surroundings.expanded(target.replace("[", "[[]"), glob.escape(site.home))
+                pattern = under_home(target.replace("[", "[[]"), glob.escape(site.home))
                 pattern = os.path.join(glob.escape(site.project), pattern)
                 paths = glob.iglob(re.sub(r"/(?:\*\*)?$", "", pattern), recursive=True, include_hidden=True)
                 yield from map(os.path.realpath, paths)

@@ -15,6 +15,7 @@ from remit.core import limits
 from remit.core.addresses import with_port
 from remit.core.errors import RemitError
 from remit.core.files import read_text
+from remit.core.home import under_home
 from remit.effects.paths import fixed_credentials
 from remit.effects.scene import is_within
 from remit.sandbox.known import known
@@ -27,7 +28,7 @@ def system(home: str, environment: Mapping[str, str]) -> list[Mount]:
     """The system's folders, and whatever holds the programs on the user's PATH."""
     mounts = [Mount(path, "read") for path in known().system if os.path.exists(path)]
     folders = [_installation(entry, home) for entry in environment.get("PATH", "").split(":") if entry.startswith("/")]
-    folders += [expanded(path, home) for path in known().toolchains]
+    folders += [under_home(path, home) for path in known().toolchains]
     folders += [environment.get(name, "") for name in (*known().certificates, "JAVA_HOME", "GOROOT")]
     folders += [base for folder in folders for base in _behind(folder, home)]
     return mounts + missing_from(mounts, [folder for folder in folders if not is_within(home, folder or "/")])
@@ -91,7 +92,7 @@ def registry_variables(home: str, environment: Mapping[str, str]) -> dict[str, s
     given, found = {name.lower(): value for name, value in environment.items()}, {}
     for name, setting in known().settings.items():
         pattern = rf"(?im)^\s*(?:{setting.key})\s*[=:](.*)"
-        lines = [line for path in setting.files for line in re.findall(pattern, _text(expanded(path, home)))]
+        lines = [line for path in setting.files for line in re.findall(pattern, _text(under_home(path, home)))]
         if value := given.get(name.lower()) or " ".join(_URL.findall("".join(lines[-1:]))):
             found[name] = re.sub(r"(?<=://)[^/\s]*@", "", value)
     return found
@@ -108,14 +109,10 @@ def hosts_in(text: str) -> list[str]:
     return hosts
 
 
-def expanded(path: str, home: str) -> str:
-    return home + path[1:] if path == "~" or path.startswith("~/") else path
-
-
 def _installation(folder: str, home: str) -> str:
     """A program's libraries are usually beside its `bin`."""
     folder, parent = os.path.normpath(folder), os.path.dirname(os.path.normpath(folder))
-    is_mixed = parent in (expanded(path, home) for path in known().mixed) or parent.count("/") < 2
+    is_mixed = parent in (under_home(path, home) for path in known().mixed) or parent.count("/") < 2
 
     def has(*names: str) -> bool:
         return any(os.access(f"{parent}/{name}", os.F_OK) for name in names)

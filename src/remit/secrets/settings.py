@@ -9,7 +9,6 @@ from msgspec import Struct
 
 from remit.core import limits
 from remit.core.documents import Document, check_ranges
-from remit.core.errors import UPGRADE
 from remit.core.files import read_text
 from remit.core.home import Home
 
@@ -78,7 +77,6 @@ class Common(Struct, frozen=True):
 
 class Settings(Struct, frozen=True):
     type: Literal["local", "vault", "file"]
-    version: Literal[1] = 1
     common: Common = Common()
 
     url: str = ""
@@ -110,9 +108,7 @@ def load(home: Home) -> Settings:
     except FileNotFoundError:
         return Settings("local")
     document = Document(text, str(home.secrets_settings), "Correct it, or remove the file to use the local store.")
-    # Before any other key, which another version may have added or changed.
-    if str(document.table.get("version", 1)).strip() != "1":
-        raise document.error(("version",), "This version of the file is not known", UPGRADE)
+    document.take_format(document.table)
     if not document.table:
         return Settings("local")
     return document.read(Settings, *["secrets"] * ("secrets" in document.table))
