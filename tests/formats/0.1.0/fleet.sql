@@ -2,7 +2,7 @@
 -- PostgreSQL database dump
 --
 
-\restrict 8iA6h2pzcR3YyxY3Ww6DiO0cvK5m3aTZx4QL1vzgeplY3e8ByHC30xqRlnWcDPw
+\restrict c0NdTejE1w1fO5yB29CkAY7YUZ1QkyKEYsc8SFo7fWfonahNnyPhxBknWtWBcjV
 
 -- Dumped from database version 15.18 (Debian 15.18-0+deb12u1)
 -- Dumped by pg_dump version 15.18 (Debian 15.18-0+deb12u1)
@@ -781,7 +781,7 @@ ALTER TABLE ONLY public.fleet_outbox ALTER COLUMN id SET DEFAULT nextval('public
 --
 
 COPY dbos.application_versions (version_id, version_name, version_timestamp, created_at, application_name) FROM stdin;
-5eb10348-8d57-427f-87bb-d225141fbc18	1	1798541681001	1798541681001	remit
+1cdc8a13-9bd5-47c1-86fa-cf94ec4f1a58	1	1798606462251	1798606462251	remit
 \.
 
 
@@ -839,7 +839,7 @@ COPY dbos.operation_outputs (workflow_uuid, function_id, function_name, output, 
 --
 
 COPY dbos.queues (queue_id, name, concurrency, worker_concurrency, rate_limit_max, rate_limit_period_sec, priority_enabled, partition_queue, polling_interval_sec, created_at, updated_at, application_name, partition_concurrency, partition_worker_concurrency, partition_rate_limit_max, partition_rate_limit_period_sec) FROM stdin;
-40b442f5-1bf2-4085-a667-58bb99d0e039	jobs	\N	8	\N	\N	t	f	1	1798541681187	1798541681131	remit	\N	\N	\N	\N
+6b40715a-aaef-4715-8513-479ebba00535	jobs	\N	8	\N	\N	t	f	1	1798606462282	1798606462271	remit	\N	\N	\N	\N
 \.
 
 
@@ -904,7 +904,7 @@ COPY dbos.workflow_status (workflow_uuid, status, name, authenticated_user, assu
 --
 
 COPY public.fleet_assets (id, tenant, created_at, environment, device, local_id, kind, name, path, state, content, owner, category, reason, guarded, is_present, is_quarantined, details, facts, suggestion, seen_at, dismissed_until) FROM stdin;
-0663c39e15f56440d7673998	blue	2026-12-29 10:54:42.275667	0663c39e0bfa333064d55559	0663c39e0f5289434731c18e	host-1	host	claude-code	/home/user/.claude	managed	sha256:8d86da8229951992c802d517eaeaeeb84a4b5f1a3e916ecd7944f448135387bd	owner	\N	\N	\N	t	f	{}	[]	\N	2026-12-29 10:54:42.120795	\N
+0663d2b3489c9dc833ca2fb1	blue	2026-12-30 04:54:22.426262	0663d2b347c16ed252f46d6e	0663d2b3481ef56b52c85185	host-1	host	claude-code	/home/user/.claude	managed	sha256:8d86da8229951992c802d517eaeaeeb84a4b5f1a3e916ecd7944f448135387bd	owner	\N	\N	\N	t	f	{}	[]	\N	2026-12-30 04:54:22.420053	\N
 \.
 
 
@@ -913,29 +913,29 @@ COPY public.fleet_assets (id, tenant, created_at, environment, device, local_id,
 --
 
 COPY public.fleet_audit (id, tenant, created_at, actor, actor_name, action, kind, subject, details) FROM stdin;
-1	blue	2026-12-29 10:54:41.652343	admin	admin	environment.created	environment	0663c39e0bfa333064d55559	{"name": "laptops", "mode": "enforce"}
-2	blue	2026-12-29 10:54:41.783584	admin	admin	code.created	code	0663c39e0e45f61152c0484b	{"environment": "0663c39e0bfa333064d55559", "owner": null, "expires_at": "2026-12-29T11:09:41.771923Z"}
-3	blue	2026-12-29 10:54:41.863624	device:0663c39e0f5289434731c18e	simulated	device.joined	device	0663c39e0f5289434731c18e	{"environment": "0663c39e0bfa333064d55559", "code": "0663c39e0e45f61152c0484b", "key": "2c87503dc4a0d19d8061217c929916cfcaa3a06d6547c88aa541e19813a472b1"}
-4	blue	2026-12-29 10:54:42.349738	device:0663c39e0f5289434731c18e	simulated	device.scanned	device	0663c39e0f5289434731c18e	{"assets": 1, "cause": "0663c39e0f525cffccaa3ff9"}
-5	blue	2026-12-29 10:54:42.493424	owner	owner	asset.confirmed	asset	0663c39e15f56440d7673998	{"name": "claude-code", "owner": "owner", "category": null}
-6	blue	2026-12-29 10:54:42.673015	owner	owner	binding.created	binding	0663c39e1b8498509db035c5	{"asset": "0663c39e15f56440d7673998", "backend": "devices", "device": "0663c39e0f5289434731c18e", "agent": "claude-code"}
-7	blue	2026-12-29 10:54:42.779272	admin	admin	schedule.created	schedule	0663c39e1d3961b37c9ec5dd	{"device": "0663c39e0f5289434731c18e", "digest": "sha256:beaf01d52997f991bb7b3454c2304bdc1d0e4022f63512eb066cc13cd6d4290c", "every_seconds": 86400, "folders": []}
-8	blue	2026-12-29 10:54:42.859566	admin	admin	user.assigned	user	newcomer	{"roles": ["auditor"]}
-9	blue	2026-12-29 10:54:42.999629	owner	owner	policy.drafted	policy	0663c39e209e0ec748e06a90	{"name": "no-touch"}
-10	blue	2026-12-29 10:54:43.06695	owner	owner	policy.drafted	policy	0663c39e2204ed37279c2999	{"name": "no-make"}
-11	blue	2026-12-29 10:54:43.133604	owner	owner	policy.drafted	policy	0663c39e209e0ec748e06a90	{"name": "no-touch"}
-12	blue	2026-12-29 10:54:43.461656	owner	owner	policy.validated	policy	0663c39e209e0ec748e06a90	{"problems": 0}
-13	blue	2026-12-29 10:54:43.557881	owner	owner	change.proposed	change	0663c39e29600ca84ced1250	{"policy": "0663c39e209e0ec748e06a90", "digest": "sha256:6f050e971d68526ed87b2cd1ccc01c9b68ee97f57078eeef4091d9377c3970c1", "reason": "For a test", "kind": "change", "stages": [100], "is_high_risk": false, "is_break_glass": false, "request": null}
-14	blue	2026-12-29 10:54:43.603293	reviewer	reviewer	change.approved	change	0663c39e29600ca84ced1250	{"digest": "sha256:6f050e971d68526ed87b2cd1ccc01c9b68ee97f57078eeef4091d9377c3970c1", "reason": null}
-15	blue	2026-12-29 10:54:43.801657	security	security	change.deployed	change	0663c39e29600ca84ced1250	{"digest": "sha256:6f050e971d68526ed87b2cd1ccc01c9b68ee97f57078eeef4091d9377c3970c1"}
-16	blue	2026-12-29 10:54:43.925532	security	security	change.staged	change	0663c39e29600ca84ced1250	{"stage": 1, "targets": 1}
-17	blue	2026-12-29 10:54:44.212934	device:0663c39e0f5289434731c18e	simulated	target.effective	target	0663c39e2d275e00cd931ea6	{"change": "0663c39e29600ca84ced1250", "detail": "Read back, and probed through the hook"}
-18	blue	2026-12-29 10:54:44.747571	remit:worker	the worker	change.effective	change	0663c39e29600ca84ced1250	{"digest": "sha256:6f050e971d68526ed87b2cd1ccc01c9b68ee97f57078eeef4091d9377c3970c1"}
-19	blue	2026-12-29 10:54:44.924675	owner	owner	policy.drafted	policy	0663c39e2204ed37279c2999	{"name": "no-make"}
-20	blue	2026-12-29 10:54:45.000902	owner	owner	policy.validated	policy	0663c39e2204ed37279c2999	{"problems": 0}
-21	blue	2026-12-29 10:54:45.051593	owner	owner	change.proposed	change	0663c39e40437cf8f720809d	{"policy": "0663c39e2204ed37279c2999", "digest": "sha256:89f057a58122a9b39fb60575b6f00eb4e1173cdbaabc49882313ca615b79fdbd", "reason": "For a test", "kind": "change", "stages": [100], "is_high_risk": false, "is_break_glass": false, "request": null}
-22	blue	2026-12-29 10:54:45.158322	device:0663c39e0f5289434731c18e	simulated	finding.opened	finding	0663c39e414472bf16af58f1	{"rule": "ledger-unreadable", "severity": "high", "title": "simulated: its ledger cannot be read"}
-23	blue	2026-12-29 10:54:45.172611	device:0663c39e0f5289434731c18e	simulated	finding.opened	finding	0663c39e42266e344adfe0b1	{"rule": "unprotected", "severity": "high", "title": "simulated: claude-code is no longer guarded"}
+1	blue	2026-12-30 04:54:22.371313	admin	admin	environment.created	environment	0663d2b347c16ed252f46d6e	{"name": "laptops", "mode": "enforce"}
+2	blue	2026-12-30 04:54:22.384613	admin	admin	code.created	code	0663d2b347f438e94c38b4b6	{"environment": "0663d2b347c16ed252f46d6e", "owner": null, "expires_at": "2026-12-30T05:09:22.383113Z"}
+3	blue	2026-12-30 04:54:22.397942	device:0663d2b3481ef56b52c85185	simulated	device.joined	device	0663d2b3481ef56b52c85185	{"environment": "0663d2b347c16ed252f46d6e", "code": "0663d2b347f438e94c38b4b6", "key": "2c87503dc4a0d19d8061217c929916cfcaa3a06d6547c88aa541e19813a472b1"}
+4	blue	2026-12-30 04:54:22.430814	device:0663d2b3481ef56b52c85185	simulated	device.scanned	device	0663d2b3481ef56b52c85185	{"assets": 1, "cause": "0663d2b3481ec7859c920be2"}
+5	blue	2026-12-30 04:54:22.453171	owner	owner	asset.confirmed	asset	0663d2b3489c9dc833ca2fb1	{"name": "claude-code", "owner": "owner", "category": null}
+6	blue	2026-12-30 04:54:22.471398	owner	owner	binding.created	binding	0663d2b34941a783ff346e15	{"asset": "0663d2b3489c9dc833ca2fb1", "backend": "devices", "device": "0663d2b3481ef56b52c85185", "agent": "claude-code"}
+7	blue	2026-12-30 04:54:22.48423	admin	admin	schedule.created	schedule	0663d2b349725f37ce92e3eb	{"device": "0663d2b3481ef56b52c85185", "digest": "sha256:2cc430fbc94c2a04a5ceefd436abf0dd6ef544cc0caef7c10331e97417e34857", "every_seconds": 86400, "folders": []}
+8	blue	2026-12-30 04:54:22.493972	admin	admin	user.assigned	user	newcomer	{"roles": ["auditor"]}
+9	blue	2026-12-30 04:54:22.507539	owner	owner	policy.drafted	policy	0663d2b349d3fec7b81134c0	{"name": "no-touch"}
+10	blue	2026-12-30 04:54:22.516918	owner	owner	policy.drafted	policy	0663d2b349fc60df61251427	{"name": "no-make"}
+11	blue	2026-12-30 04:54:22.526637	owner	owner	policy.drafted	policy	0663d2b349d3fec7b81134c0	{"name": "no-touch"}
+12	blue	2026-12-30 04:54:22.576888	owner	owner	policy.validated	policy	0663d2b349d3fec7b81134c0	{"problems": 0}
+13	blue	2026-12-30 04:54:22.590316	owner	owner	change.proposed	change	0663d2b34b12eafaff67527e	{"policy": "0663d2b349d3fec7b81134c0", "digest": "sha256:5f876a8e8cd05cbfec3676737ce721ca3a0b190f8d5bddcc7ff2a9218e94125b", "reason": "For a test", "kind": "change", "stages": [100], "is_high_risk": false, "is_break_glass": false, "request": null}
+14	blue	2026-12-30 04:54:22.601064	reviewer	reviewer	change.approved	change	0663d2b34b12eafaff67527e	{"digest": "sha256:5f876a8e8cd05cbfec3676737ce721ca3a0b190f8d5bddcc7ff2a9218e94125b", "reason": null}
+15	blue	2026-12-30 04:54:22.6251	security	security	change.deployed	change	0663d2b34b12eafaff67527e	{"digest": "sha256:5f876a8e8cd05cbfec3676737ce721ca3a0b190f8d5bddcc7ff2a9218e94125b"}
+16	blue	2026-12-30 04:54:22.641171	security	security	change.staged	change	0663d2b34b12eafaff67527e	{"stage": 1, "targets": 1}
+17	blue	2026-12-30 04:54:22.723358	device:0663d2b3481ef56b52c85185	simulated	target.effective	target	0663d2b34b9d6b8fab90f828	{"change": "0663d2b34b12eafaff67527e", "detail": "Read back, and probed through the hook"}
+18	blue	2026-12-30 04:54:22.819418	remit:worker	the worker	change.effective	change	0663d2b34b12eafaff67527e	{"digest": "sha256:5f876a8e8cd05cbfec3676737ce721ca3a0b190f8d5bddcc7ff2a9218e94125b"}
+19	blue	2026-12-30 04:54:22.861687	owner	owner	policy.drafted	policy	0663d2b349fc60df61251427	{"name": "no-make"}
+20	blue	2026-12-30 04:54:22.873131	owner	owner	policy.validated	policy	0663d2b349fc60df61251427	{"problems": 0}
+21	blue	2026-12-30 04:54:22.881212	owner	owner	change.proposed	change	0663d2b34f8b6ca98256b585	{"policy": "0663d2b349fc60df61251427", "digest": "sha256:7dad246d496947ea6f8d31c80f843c409936dda0b61687387bf96fecb2071993", "reason": "For a test", "kind": "change", "stages": [100], "is_high_risk": false, "is_break_glass": false, "request": null}
+22	blue	2026-12-30 04:54:22.88925	device:0663d2b3481ef56b52c85185	simulated	finding.opened	finding	0663d2b34fa6846ed5fde9d4	{"rule": "ledger-unreadable", "severity": "high", "title": "simulated: its ledger cannot be read"}
+23	blue	2026-12-30 04:54:22.891499	device:0663d2b3481ef56b52c85185	simulated	finding.opened	finding	0663d2b34fb45875202ec820	{"rule": "unprotected", "severity": "high", "title": "simulated: claude-code is no longer guarded"}
 \.
 
 
@@ -944,7 +944,7 @@ COPY public.fleet_audit (id, tenant, created_at, actor, actor_name, action, kind
 --
 
 COPY public.fleet_bindings (id, tenant, created_at, environment, asset, backend, state, device, agent, gateway, sandbox, sandbox_id, original, problem, expected, rules, read_at) FROM stdin;
-0663c39e1b8498509db035c5	blue	2026-12-29 10:54:42.640008	0663c39e0bfa333064d55559	0663c39e15f56440d7673998	devices	active	0663c39e0f5289434731c18e	claude-code	\N	\N	\N	\N	\N	\N	\N	\N
+0663d2b34941a783ff346e15	blue	2026-12-30 04:54:22.468507	0663d2b347c16ed252f46d6e	0663d2b3489c9dc833ca2fb1	devices	active	0663d2b3481ef56b52c85185	claude-code	\N	\N	\N	\N	\N	\N	\N	\N
 \.
 
 
@@ -953,8 +953,8 @@ COPY public.fleet_bindings (id, tenant, created_at, environment, asset, backend,
 --
 
 COPY public.fleet_changes (id, tenant, created_at, policy, name, kind, state, base, follows, digest, reason, request, proposer, approver, reviewer, content, stages, authors, stage, is_high_risk, is_break_glass, deployed_at, review_due_at) FROM stdin;
-0663c39e29600ca84ced1250	blue	2026-12-29 10:54:43.548157	0663c39e209e0ec748e06a90	no-touch	change	effective	\N	\N	sha256:6f050e971d68526ed87b2cd1ccc01c9b68ee97f57078eeef4091d9377c3970c1	For a test	\N	owner	reviewer	\N	{"mode": "block", "grant": "", "cedar": " forbid (principal, action == Action::\\"process.exec\\", resource) when { context.target like \\"touch*\\" };", "contracts": "", "address_book": "", "approvals": "device", "probe": "touch probed", "bindings": [], "binaries": []}	[100]	["owner"]	0	f	f	2026-12-29 10:54:43.767532	\N
-0663c39e40437cf8f720809d	blue	2026-12-29 10:54:45.048176	0663c39e2204ed37279c2999	no-make	change	proposed	\N	\N	sha256:89f057a58122a9b39fb60575b6f00eb4e1173cdbaabc49882313ca615b79fdbd	For a test	\N	owner	\N	\N	{"mode": "block", "grant": "", "cedar": " forbid (principal, action == Action::\\"process.exec\\", resource) when { context.target like \\"make*\\" };", "contracts": "", "address_book": "", "approvals": "device", "probe": "make probed", "bindings": [], "binaries": []}	[100]	["owner"]	\N	f	f	\N	\N
+0663d2b34b12eafaff67527e	blue	2026-12-30 04:54:22.587618	0663d2b349d3fec7b81134c0	no-touch	change	effective	\N	\N	sha256:5f876a8e8cd05cbfec3676737ce721ca3a0b190f8d5bddcc7ff2a9218e94125b	For a test	\N	owner	reviewer	\N	{"mode": "block", "grant": "", "cedar": " forbid (principal, action == Action::\\"process.exec\\", resource) when { context.target like \\"touch*\\" };", "contracts": "", "address_book": "", "approvals": "device", "probe": "touch probed", "bindings": [], "binaries": []}	[100]	["owner"]	0	f	f	2026-12-30 04:54:22.617397	\N
+0663d2b34f8b6ca98256b585	blue	2026-12-30 04:54:22.880614	0663d2b349fc60df61251427	no-make	change	proposed	\N	\N	sha256:7dad246d496947ea6f8d31c80f843c409936dda0b61687387bf96fecb2071993	For a test	\N	owner	\N	\N	{"mode": "block", "grant": "", "cedar": " forbid (principal, action == Action::\\"process.exec\\", resource) when { context.target like \\"make*\\" };", "contracts": "", "address_book": "", "approvals": "device", "probe": "make probed", "bindings": [], "binaries": []}	[100]	["owner"]	\N	f	f	\N	\N
 \.
 
 
@@ -963,7 +963,7 @@ COPY public.fleet_changes (id, tenant, created_at, policy, name, kind, state, ba
 --
 
 COPY public.fleet_codes (id, tenant, created_at, environment, digest, owner, device, expires_at) FROM stdin;
-0663c39e0e45f61152c0484b	blue	2026-12-29 10:54:41.772013	0663c39e0bfa333064d55559	sha256:54db12110b9d5bae169df08c90eefe456fb3981a4c79f3c0898e5027d92fc84f	\N	0663c39e0f5289434731c18e	2026-12-29 11:09:41.771923
+0663d2b347f438e94c38b4b6	blue	2026-12-30 04:54:22.383156	0663d2b347c16ed252f46d6e	sha256:c0c7b65baf4997ad5c061e2a711636dcb2310ba5b208b8af89da4b5adac74f5d	\N	0663d2b3481ef56b52c85185	2026-12-30 05:09:22.383113
 \.
 
 
@@ -972,7 +972,7 @@ COPY public.fleet_codes (id, tenant, created_at, environment, digest, owner, dev
 --
 
 COPY public.fleet_devices (id, tenant, created_at, environment, name, system, version, owner, state, key, fleet_key, report, problem, bundle, chain, head, task, upload, must_rotate, is_silent, sent, offers, serial, confirmed_serial, receipts, unproven, seen_at, task_expires_at, scanned_at, hosts) FROM stdin;
-0663c39e0f5289434731c18e	blue	2026-12-29 10:54:41.840773	0663c39e0bfa333064d55559	simulated	Linux	1	\N	active	2c87503dc4a0d19d8061217c929916cfcaa3a06d6547c88aa541e19813a472b1	063cec68606752572a387146d9b19eb8c8632687fa12b2a972d97f1840f39043	sha256:fca09ff8f67b751d839053915208a1e2d143cfcc6f93758712d78f91c13f407c		sha256:50b188c690aa76012712fd8af069d4d899d56940942062459da84369102ae290	chain	hash-1	\N	bbfb4a59ce750899	f	f	1798541685064	1	1	1	1	0	2026-12-29 10:54:45.105443	2027-01-05 10:54:41.840751	2026-12-29 10:54:42.120795	[]
+0663d2b3481ef56b52c85185	blue	2026-12-30 04:54:22.394097	0663d2b347c16ed252f46d6e	simulated	Linux	1	\N	active	2c87503dc4a0d19d8061217c929916cfcaa3a06d6547c88aa541e19813a472b1	063cec68606752572a387146d9b19eb8c8632687fa12b2a972d97f1840f39043	sha256:709a3e6f880fa8938c64bd1642603af5f699546fc8c4ea2659df45df0c526948		sha256:19645cc28cb153a69d4e7d98644d519ea3751ccbedeff1bb8cedc15540d72818	chain	hash-1	\N	a0a2d09b39e3e4f9	f	f	1798606462883	1	1	1	1	0	2026-12-30 04:54:22.886186	2027-01-06 04:54:22.394072	2026-12-30 04:54:22.420053	[]
 \.
 
 
@@ -981,7 +981,7 @@ COPY public.fleet_devices (id, tenant, created_at, environment, name, system, ve
 --
 
 COPY public.fleet_environments (id, tenant, created_at, name, mode) FROM stdin;
-0663c39e0bfa333064d55559	blue	2026-12-29 10:54:41.621494	laptops	enforce
+0663d2b347c16ed252f46d6e	blue	2026-12-30 04:54:22.370148	laptops	enforce
 \.
 
 
@@ -990,8 +990,8 @@ COPY public.fleet_environments (id, tenant, created_at, name, mode) FROM stdin;
 --
 
 COPY public.fleet_findings (id, tenant, created_at, key, rule, severity, state, title, detail, device, asset, owner, reason, updated_at, accepted_until) FROM stdin;
-0663c39e414472bf16af58f1	blue	2026-12-29 10:54:45.113961	ledger-unreadable 0663c39e0f5289434731c18e	ledger-unreadable	high	open	simulated: its ledger cannot be read		0663c39e0f5289434731c18e	\N	\N	\N	2026-12-29 10:54:45.113935	\N
-0663c39e42266e344adfe0b1	blue	2026-12-29 10:54:45.171812	unprotected 0663c39e0f5289434731c18e claude-code	unprotected	high	open	simulated: claude-code is no longer guarded		0663c39e0f5289434731c18e	\N	\N	\N	2026-12-29 10:54:45.171788	\N
+0663d2b34fa6846ed5fde9d4	blue	2026-12-30 04:54:22.887552	ledger-unreadable 0663d2b3481ef56b52c85185	ledger-unreadable	high	open	simulated: its ledger cannot be read		0663d2b3481ef56b52c85185	\N	\N	\N	2026-12-30 04:54:22.88754	\N
+0663d2b34fb45875202ec820	blue	2026-12-30 04:54:22.891093	unprotected 0663d2b3481ef56b52c85185 claude-code	unprotected	high	open	simulated: claude-code is no longer guarded		0663d2b3481ef56b52c85185	\N	\N	\N	2026-12-30 04:54:22.891083	\N
 \.
 
 
@@ -1008,12 +1008,12 @@ COPY public.fleet_holds (id, tenant, created_at, number, device, digest, agent, 
 --
 
 COPY public.fleet_outbox (id, tenant, created_at, event, tries, due_at) FROM stdin;
-18	blue	2026-12-29 10:54:44.747571	{"tenant": "blue", "created_at": "2026-12-29T10:54:44.747571Z", "actor": "remit:worker", "actor_name": "the worker", "action": "change.effective", "kind": "change", "subject": "0663c39e29600ca84ced1250", "details": {"digest": "sha256:6f050e971d68526ed87b2cd1ccc01c9b68ee97f57078eeef4091d9377c3970c1"}, "id": 18}	0	2026-12-29 10:54:44.747571
-19	blue	2026-12-29 10:54:44.924675	{"tenant": "blue", "created_at": "2026-12-29T10:54:44.924675Z", "actor": "owner", "actor_name": "owner", "action": "policy.drafted", "kind": "policy", "subject": "0663c39e2204ed37279c2999", "details": {"name": "no-make"}, "id": 19}	0	2026-12-29 10:54:44.924675
-20	blue	2026-12-29 10:54:45.000902	{"tenant": "blue", "created_at": "2026-12-29T10:54:45.000902Z", "actor": "owner", "actor_name": "owner", "action": "policy.validated", "kind": "policy", "subject": "0663c39e2204ed37279c2999", "details": {"problems": 0}, "id": 20}	0	2026-12-29 10:54:45.000902
-21	blue	2026-12-29 10:54:45.051593	{"tenant": "blue", "created_at": "2026-12-29T10:54:45.051593Z", "actor": "owner", "actor_name": "owner", "action": "change.proposed", "kind": "change", "subject": "0663c39e40437cf8f720809d", "details": {"policy": "0663c39e2204ed37279c2999", "digest": "sha256:89f057a58122a9b39fb60575b6f00eb4e1173cdbaabc49882313ca615b79fdbd", "reason": "For a test", "kind": "change", "stages": [100], "is_high_risk": false, "is_break_glass": false, "request": null}, "id": 21}	0	2026-12-29 10:54:45.051593
-22	blue	2026-12-29 10:54:45.158322	{"tenant": "blue", "created_at": "2026-12-29T10:54:45.158322Z", "actor": "device:0663c39e0f5289434731c18e", "actor_name": "simulated", "action": "finding.opened", "kind": "finding", "subject": "0663c39e414472bf16af58f1", "details": {"rule": "ledger-unreadable", "severity": "high", "title": "simulated: its ledger cannot be read"}, "id": 22}	0	2026-12-29 10:54:45.158322
-23	blue	2026-12-29 10:54:45.172611	{"tenant": "blue", "created_at": "2026-12-29T10:54:45.172611Z", "actor": "device:0663c39e0f5289434731c18e", "actor_name": "simulated", "action": "finding.opened", "kind": "finding", "subject": "0663c39e42266e344adfe0b1", "details": {"rule": "unprotected", "severity": "high", "title": "simulated: claude-code is no longer guarded"}, "id": 23}	0	2026-12-29 10:54:45.172611
+18	blue	2026-12-30 04:54:22.819418	{"tenant": "blue", "created_at": "2026-12-30T04:54:22.819418Z", "actor": "remit:worker", "actor_name": "the worker", "action": "change.effective", "kind": "change", "subject": "0663d2b34b12eafaff67527e", "details": {"digest": "sha256:5f876a8e8cd05cbfec3676737ce721ca3a0b190f8d5bddcc7ff2a9218e94125b"}, "id": 18}	0	2026-12-30 04:54:22.819418
+19	blue	2026-12-30 04:54:22.861687	{"tenant": "blue", "created_at": "2026-12-30T04:54:22.861687Z", "actor": "owner", "actor_name": "owner", "action": "policy.drafted", "kind": "policy", "subject": "0663d2b349fc60df61251427", "details": {"name": "no-make"}, "id": 19}	0	2026-12-30 04:54:22.861687
+20	blue	2026-12-30 04:54:22.873131	{"tenant": "blue", "created_at": "2026-12-30T04:54:22.873131Z", "actor": "owner", "actor_name": "owner", "action": "policy.validated", "kind": "policy", "subject": "0663d2b349fc60df61251427", "details": {"problems": 0}, "id": 20}	0	2026-12-30 04:54:22.873131
+21	blue	2026-12-30 04:54:22.881212	{"tenant": "blue", "created_at": "2026-12-30T04:54:22.881212Z", "actor": "owner", "actor_name": "owner", "action": "change.proposed", "kind": "change", "subject": "0663d2b34f8b6ca98256b585", "details": {"policy": "0663d2b349fc60df61251427", "digest": "sha256:7dad246d496947ea6f8d31c80f843c409936dda0b61687387bf96fecb2071993", "reason": "For a test", "kind": "change", "stages": [100], "is_high_risk": false, "is_break_glass": false, "request": null}, "id": 21}	0	2026-12-30 04:54:22.881212
+22	blue	2026-12-30 04:54:22.88925	{"tenant": "blue", "created_at": "2026-12-30T04:54:22.889250Z", "actor": "device:0663d2b3481ef56b52c85185", "actor_name": "simulated", "action": "finding.opened", "kind": "finding", "subject": "0663d2b34fa6846ed5fde9d4", "details": {"rule": "ledger-unreadable", "severity": "high", "title": "simulated: its ledger cannot be read"}, "id": 22}	0	2026-12-30 04:54:22.88925
+23	blue	2026-12-30 04:54:22.891499	{"tenant": "blue", "created_at": "2026-12-30T04:54:22.891499Z", "actor": "device:0663d2b3481ef56b52c85185", "actor_name": "simulated", "action": "finding.opened", "kind": "finding", "subject": "0663d2b34fb45875202ec820", "details": {"rule": "unprotected", "severity": "high", "title": "simulated: claude-code is no longer guarded"}, "id": 23}	0	2026-12-30 04:54:22.891499
 \.
 
 
@@ -1022,8 +1022,8 @@ COPY public.fleet_outbox (id, tenant, created_at, event, tries, due_at) FROM std
 --
 
 COPY public.fleet_policies (id, tenant, created_at, environment, name, backend, state, live, latest, content, problems, authors) FROM stdin;
-0663c39e209e0ec748e06a90	blue	2026-12-29 10:54:42.974211	0663c39e0bfa333064d55559	no-touch	devices	validated	0663c39e29600ca84ced1250	0663c39e29600ca84ced1250	{"mode": "block", "grant": "", "cedar": " forbid (principal, action == Action::\\"process.exec\\", resource) when { context.target like \\"touch*\\" };", "contracts": "", "address_book": "", "approvals": "device", "probe": "touch probed", "bindings": [], "binaries": []}	[]	[]
-0663c39e2204ed37279c2999	blue	2026-12-29 10:54:43.06608	0663c39e0bfa333064d55559	no-make	devices	validated	\N	\N	{"mode": "block", "grant": "", "cedar": " forbid (principal, action == Action::\\"process.exec\\", resource) when { context.target like \\"make*\\" };", "contracts": "", "address_book": "", "approvals": "device", "probe": "make probed", "bindings": [], "binaries": []}	[]	["owner"]
+0663d2b349d3fec7b81134c0	blue	2026-12-30 04:54:22.505976	0663d2b347c16ed252f46d6e	no-touch	devices	validated	0663d2b34b12eafaff67527e	0663d2b34b12eafaff67527e	{"mode": "block", "grant": "", "cedar": " forbid (principal, action == Action::\\"process.exec\\", resource) when { context.target like \\"touch*\\" };", "contracts": "", "address_book": "", "approvals": "device", "probe": "touch probed", "bindings": [], "binaries": []}	[]	[]
+0663d2b349fc60df61251427	blue	2026-12-30 04:54:22.516313	0663d2b347c16ed252f46d6e	no-make	devices	validated	\N	\N	{"mode": "block", "grant": "", "cedar": " forbid (principal, action == Action::\\"process.exec\\", resource) when { context.target like \\"make*\\" };", "contracts": "", "address_book": "", "approvals": "device", "probe": "make probed", "bindings": [], "binaries": []}	[]	["owner"]
 \.
 
 
@@ -1032,7 +1032,7 @@ COPY public.fleet_policies (id, tenant, created_at, environment, name, backend, 
 --
 
 COPY public.fleet_schedules (id, tenant, created_at, device, digest, state, every_seconds, folders) FROM stdin;
-0663c39e1d3961b37c9ec5dd	blue	2026-12-29 10:54:42.751957	0663c39e0f5289434731c18e	sha256:beaf01d52997f991bb7b3454c2304bdc1d0e4022f63512eb066cc13cd6d4290c	offered	86400	[]
+0663d2b349725f37ce92e3eb	blue	2026-12-30 04:54:22.481101	0663d2b3481ef56b52c85185	sha256:2cc430fbc94c2a04a5ceefd436abf0dd6ef544cc0caef7c10331e97417e34857	offered	86400	[]
 \.
 
 
@@ -1041,7 +1041,7 @@ COPY public.fleet_schedules (id, tenant, created_at, device, digest, state, ever
 --
 
 COPY public.fleet_targets (id, tenant, created_at, change, policy, device, binding, name, state, detail, agents, withdraws, is_current, stage, confirmed_at) FROM stdin;
-0663c39e2d275e00cd931ea6	blue	2026-12-29 10:54:43.795795	0663c39e29600ca84ced1250	0663c39e209e0ec748e06a90	0663c39e0f5289434731c18e	\N	simulated	effective	Read back, and probed through the hook	[]	f	t	0	2026-12-29 10:54:44.207789
+0663d2b34b9d6b8fab90f828	blue	2026-12-30 04:54:22.623075	0663d2b34b12eafaff67527e	0663d2b349d3fec7b81134c0	0663d2b3481ef56b52c85185	\N	simulated	effective	Read back, and probed through the hook	[]	f	t	0	2026-12-30 04:54:22.722266
 \.
 
 
@@ -1050,7 +1050,7 @@ COPY public.fleet_targets (id, tenant, created_at, change, policy, device, bindi
 --
 
 COPY public.fleet_users (id, tenant, created_at, subject, roles) FROM stdin;
-0663c39e1f14379d6b0665da	blue	2026-12-29 10:54:42.873389	newcomer	["auditor"]
+0663d2b349a96d0805dc49ac	blue	2026-12-30 04:54:22.495076	newcomer	["auditor"]
 \.
 
 
@@ -1874,5 +1874,5 @@ ALTER TABLE ONLY dbos.workflow_events
 -- PostgreSQL database dump complete
 --
 
-\unrestrict 8iA6h2pzcR3YyxY3Ww6DiO0cvK5m3aTZx4QL1vzgeplY3e8ByHC30xqRlnWcDPw
+\unrestrict c0NdTejE1w1fO5yB29CkAY7YUZ1QkyKEYsc8SFo7fWfonahNnyPhxBknWtWBcjV
 
