@@ -143,7 +143,8 @@ def test_only_the_right_public_key_verifies_it_however_it_was_saved(made, tmp_pa
 def test_the_packages_hold_what_is_committed_and_nothing_of_this_machine(made):
     committed = set(run("git", "ls-files", cwd=made / "clone/src").stdout.split())
     with zipfile.ZipFile(made / "release" / WHEEL) as wheel, tarfile.open(made / "release" / SOURCE) as source:
-        assert {name for name in wheel.namelist() if ".dist-info/" not in name} == committed
+        packed = {name.rpartition("/share/doc/remit/")[2] for name in wheel.namelist() if ".dist-info/" not in name}
+        assert packed == committed | set(run("git", "ls-files", cwd=made / "clone/docs").stdout.split())
         assert {(each.uid, each.uname) for each in source} == {(0, "")}
         texts = [*map(wheel.read, wheel.namelist()), *(source.extractfile(each).read() for each in source)]
     assert {
