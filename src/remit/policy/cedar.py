@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, Protocol
@@ -13,6 +13,7 @@ import cedarpy
 from remit.core.calls import Call
 from remit.core.decisions import Decision, Verdict, unjudged
 from remit.core.effects import Effect, Kind
+from remit.policy.listing import longest_listing
 from remit.policy.sources import Policy, retype
 from remit.policy.values import to_cedar
 
@@ -60,7 +61,7 @@ class Judge(Protocol):
 class _Subset:
     """The policies that can apply to one action, parsed once."""
 
-    def __init__(self, policies: list[Policy], trees: Iterable[dict[str, Any]]) -> None:
+    def __init__(self, policies: list[Policy], trees: list[dict[str, Any]], *, is_whole: bool = True) -> None:
         self.policies = {f"p{position}": policy for position, policy in enumerate(policies)}
         named = dict(zip(self.policies, trees, strict=True))
         document = json.dumps({"staticPolicies": named, "templates": {}, "templateLinks": []})
@@ -70,11 +71,17 @@ class _Subset:
         self.uses_arguments = '"tool_input"' in document or '"arguments"' in document or '"resolved"' in document
         self._uses_resource = '{"Var": "resource"}' in document or '"id": "default"' in document
         self._constant: dict[str, tuple[list[Policy], list[str]]] = {}
+        self._shortcut = None
+        if is_whole and (listing := longest_listing(trees)):
+            others = [policies[each] for each in listing.others], [trees[each] for each in listing.others]
+            self._shortcut = listing, _Subset(*others, is_whole=False)
 
     def ask(self, question: Question, action: str, context: dict[str, Any]) -> tuple[list[Policy], list[str]]:
         """Return the policies that decided, and any errors."""
         if question.agent in self._constant:
             return self._constant[question.agent]
+        if self._shortcut and self._shortcut[0].misses(context):
+            return self._shortcut[1].ask(question, action, context)
         attributes = {"tool_name": to_cedar(question.call.tool), "call_fingerprint": question.call.digest}
         declared = question.declared or _UNDECLARED
         attributes |= {"version": to_cedar(declared.version), "contract_hash": declared.digest}
@@ -112,7 +119,7 @@ class Policies:
         for kind in Kind:
             forbids = [policies[position] for position in self._by_action.get(kind, ()) if policies[position].is_forbid]
             if forbids:
-                self._for_effect[kind] = _Subset(forbids, (policy.tree for policy in forbids))
+                self._for_effect[kind] = _Subset(forbids, [policy.tree for policy in forbids])
 
     @property
     def judges_effects(self) -> bool:
@@ -170,10 +177,10 @@ class Policies:
         chosen = [(policy, _bound_to(policy, tool, names, ("Action", action))) for policy in candidates]
         chosen = [(policy, tree) for policy, tree in chosen if tree]
         firm = [(policy, tree) for policy, tree in chosen if policy.hold is None]
-        everything = _Subset([policy for policy, _ in chosen], (tree for _, tree in chosen))
+        everything = _Subset([policy for policy, _ in chosen], [tree for _, tree in chosen])
         if len(firm) == len(chosen):
             return everything, everything
-        return everything, _Subset([policy for policy, _ in firm], (tree for _, tree in firm))
+        return everything, _Subset([policy for policy, _ in firm], [tree for _, tree in firm])
 
 
 def _bound_to(policy: Policy, tool: str, names: tuple[str, str] | None, action: tuple[str, str]) -> dict[str, Any]:
