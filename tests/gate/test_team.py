@@ -17,6 +17,7 @@ from remit.core.signing import Signer
 from remit.gate import upkeep
 from remit.gate.admin import Admin
 from remit.gate.changes import AddAddress, Allow, Approve, Refuse, Revoke, Suspend
+from remit.gate.relaying import claim_decision
 from remit.gate.requests import Announcement
 from remit.gate.team_check import check_policy
 from remit.gate.wording import notice_text, refusal_text
@@ -306,3 +307,29 @@ def test_a_result_vouches_only_if_the_team_reads_it_so_too(bench):
     assert is_vouched("a@example.net")
     give(bench.state, policy(grant=CODING))
     assert not is_vouched("b@example.net")
+
+
+def test_a_device_that_has_had_no_bundle_yet_is_not_stopped(bench):
+    give(bench.state, serial=0)
+    bench.state.bundle.unlink()
+    assert bench.verdict("ls") == "allow"
+
+
+def test_the_proxy_takes_no_decision_for_a_server_that_is_quarantined(bench):
+    give(bench.state, quarantined=(Quarantined("mcp-server", "db", "/config"),))
+    bench.accept('["mcp__alias__read"]\neffects = ["data.read"]')
+    hooked = bench.proposal("mcp__alias__read", {})
+    assert bench.gate.decide([hooked])[0].verdict == "allow"
+    assert not claim_decision(bench.gate, "claude-code", {hooked.call.digest: bench.proposal("mcp__db__read", {})})
+    assert [each.kind for each in bench.gate.ledger.newest_first("session", "s1")] == ["decision"]
+    assert bench.gate.outsider_of(bench.caller()) is None
+
+
+def test_a_call_that_the_team_would_redact_differently_is_denied(bench):
+    lenient = 'default = "allow"\nprovenance.unvouched = "allow"\n'
+    bench.issue(f'{lenient}labels = {{ secret = "allow", personal = "redact" }}'), bench.accept(MAIL)
+    give(bench.state, policy(grant=f'{lenient}labels = {{ secret = "redact", personal = "allow" }}', contracts=MAIL))
+    body = f"{'ghp_' + 'a1B2' * 9} and the card 4111 1111 1111 1111"
+    bench.report("Read", {"file_path": "a.txt"}, body)
+    assert bench.call(SEND, {"to": "a@example.net", "body": body}, can_rewrite=True).verdict == "deny"
+    assert bench.call(SEND, {"to": "a@example.net", "body": body[:41]}, can_rewrite=True).verdict == "redact"

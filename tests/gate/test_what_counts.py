@@ -14,7 +14,7 @@ from remit.core.decisions import Decision, Verdict
 from remit.core.effects import Effect, Kind, Risk
 from remit.core.errors import RemitError
 from remit.gate import projects
-from remit.gate.changes import AddPins, KeepRaw, PermitRaw, TrustProject
+from remit.gate.changes import AddPins, Allow, KeepRaw, PermitRaw, TrustProject
 from remit.gate.deciding import Rules, combine
 from remit.gate.pinning import pinned
 from remit.gate.relaying import claim_decision
@@ -154,3 +154,53 @@ def test_a_restart_sweeps_the_vault_and_a_newer_row_is_not_damage(bench):
     with pytest.raises(RemitError, match=r"a newer remit\. Upgrade remit\.$"):
         vault.check()
     vault.close()
+
+
+def test_approving_a_first_use_does_not_lift_a_policys_hold():
+    hold = Decision(Verdict.HOLD, "cedar:a_0", "", "", (Effect(Kind.TOOL, "t", risk=Risk.NO_CONTRACT),))
+    assert combine([hold], Rules(Terms(), (), approved_tools=["t"]))[0].verdict == "hold"
+
+
+def test_an_exception_for_a_session_is_its_agents_and_ends_the_hold(bench):
+    held = bench.bash("git reset --hard", approvals="inbox").receipt
+    [exception] = bench.change(Allow(held, "session"))
+    assert (exception.agent, exception.session, bench.gate.hold_state(held.hold)) == ("claude-code", "s1", "void")
+
+
+def test_trusting_issues_a_projects_grant_only_when_its_file_has_changed(bench):
+    def terms():
+        trust(bench)
+        return bench.gate.authority.current().grant_for("claude-code", str(bench.project)).terms
+
+    for text in ('default = "hold"', 'default = "deny"'):
+        bench.write(".remit/grant.toml", text)
+        assert terms() == text
+    bench.issue('default = "allow"', project=str(bench.project))
+    assert terms() == 'default = "allow"'
+
+
+def test_a_file_that_does_not_parse_or_too_many_are_not_signed(bench, monkeypatch):
+    broken = bench.write(".remit/contracts/a.toml", "[a]\nunknown = 1")
+    with pytest.raises(RemitError, match=r"a\.toml:2"):
+        trust(bench)
+    broken.unlink()
+    monkeypatch.setattr(limits, "PROJECT_FILES", 3)
+    with pytest.raises(RemitError, match="more than 3 agents"):
+        trust(bench)
+
+
+def test_a_vault_sees_what_another_process_wrote_and_what_grew_too_large_to_remember(bench):
+    ours, theirs = bench.gate.vault, Vault.of_sessions(bench.state)
+    for writer, text in [(ours, "a"), (theirs, "b"), (theirs, "c"), (ours, "d"), (ours, "e" * 300_000)]:
+        with writer.transaction():
+            writer.put(("row",), text, 60)
+        with ours.transaction():
+            assert ours.get(("row",), str) == text
+    theirs.close()
+
+
+@pytest.mark.parametrize(("approvals", "is_claimed"), [("host", True), ("inbox", False)])
+def test_the_proxy_takes_a_hold_only_if_the_host_asked_about_it(bench, approvals, is_claimed):
+    hooked = bench.proposal("mcp__db__read", {}, approvals=approvals)
+    assert bench.gate.decide([hooked])[0].verdict == "hold"
+    assert claim_decision(bench.gate, "claude-code", {hooked.call.digest: hooked}) == is_claimed
