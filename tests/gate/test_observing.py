@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 
 from remit.authority.terms import profile_text
+from remit.core import limits
 from remit.gate.changes import Suspend
 from remit.gate.requests import Announcement, Report
 from tests.support.bundles import give, policy
@@ -87,3 +88,37 @@ def test_a_skills_grant_binds_only_the_session_that_loads_it(bench):
     bench.call("Read", {"file_path": str(main)}, session="read", skill=Announcement(None))
     verdicts = {each: bench.verdict("rm a.txt", session=each) for each in ("called", "read", "other", "afar")}
     assert verdicts == {"called": "deny", "read": "deny", "other": "allow", "afar": "allow"}
+
+
+def test_a_skill_that_changes_after_it_was_loaded_stops_the_session(bench):
+    main = bench.write("skills/notes/SKILL.md")
+    bench.issue(profile_text("coding"), skill=str(main.parent))
+    bench.call("Skill", {"skill": "notes"}, skill=Announcement("notes", (str(main.parent.parent),)))
+    main.write_text("changed")
+    assert bench.bash("ls").decision.rule == "skill.changed"
+
+
+def test_an_outsiders_made_up_secrets_do_not_push_out_real_ones(bench, monkeypatch):
+    monkeypatch.setattr(limits, "LABELLED_VALUES", 2)
+    bench.report("Read", {"file_path": "a.txt"}, TOKEN)
+    bench.read_outsider(" ".join(f"ghp_{f'z{each}Y8' * 9}" for each in range(5)))
+    with bench.gate.turn() as turn:
+        assert TOKEN in [each.value for each in turn.memory(bench.caller()).labelled]
+
+
+def test_the_prompts_that_are_kept_are_bounded_and_have_both_ends(bench):
+    for text in ("earlier", f"first {'word ' * limits.PROMPT_CHARS} last"):
+        bench.prompt(text)
+    with bench.gate.turn() as turn:
+        [kept] = turn.memory(bench.caller()).prompts
+    assert (kept[:5], kept[-4:], len(kept)) == ("first", "last", limits.PROMPT_CHARS)
+
+
+def test_warn_mode_rewrites_nothing_and_notes_only_what_it_would_stop(bench):
+    (
+        bench.issue(terms("redact", "warn") + '\nprovenance.unvouched = "allow"'),
+        bench.accept(MAIL),
+        kept_from_the_model(bench),
+    )
+    answer = bench.call("mail", {"to": "a@example.net", "body": TOKEN}, can_rewrite=True)
+    assert (answer.receipt.advisory, answer.arguments, bench.bash("ls").receipt.advisory) == ("redact", None, None)
