@@ -94,7 +94,7 @@ symbiont-sdk: .cache/symbiont/.ready
 
 .cache/symbiont/.ready:
 	$(PYTHON) -m venv .cache/symbiont
-	.cache/symbiont/bin/pip install --quiet symbiont-sdk==1.16.0
+	.cache/symbiont/bin/pip install --quiet --no-compile symbiont-sdk==1.16.0
 	@touch $@
 
 # The console's accessibility checker. Needs npm.
