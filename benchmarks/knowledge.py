@@ -10,6 +10,7 @@ import ast
 import os
 import random
 import statistics
+import sys
 import sysconfig
 import tempfile
 import time
@@ -27,6 +28,7 @@ from remit.knowledge.lance import LanceStore
 from remit.knowledge.settings import DEFAULT_MODEL, KnowledgeSettings
 from remit.knowledge.store import Row
 
+TARGET_MS = 100
 TOP = 10
 
 
@@ -123,7 +125,8 @@ def main():
             exact = np.argpartition(-(vectors @ np.array(vector, np.float32)), TOP)[:TOP]
             shares.append(len(set(exact) & {hit.line for hit in by_meaning.search(query, TOP)}) / TOP)
         print(f"Recall of the exact top {TOP} by meaning, over {len(shares)} queries: {statistics.mean(shares):.3f}")
+    return int(statistics.quantiles(taken["Knowledge.search"], n=20)[-1] >= TARGET_MS)
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -88,7 +88,8 @@ def main():
         ]
         compare("Reading 20 MB", filesystem, folder, read_large, samples=3, pause=1)
     print(f"The most added to an ordinary call is {max(added):.2f} ms, against a target of {TARGET_MS}.")
+    return int(max(added) >= TARGET_MS)
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())
