@@ -44,7 +44,9 @@ def test_any_text_is_read_or_refused(path, scheme, rest):
         assert parse_destination(scheme + rest).title
 
 
-@pytest.mark.parametrize("address", ["a..b@example.org", ".a@example.org", "a@ex_ample.org", "a@example..org"])
+@pytest.mark.parametrize(
+    "address", ["a..b@example.org", ".a@example.org", "a@ex_ample.org", "a@example..org", "a" * 65 + "@example.org"]
+)
 def test_an_address_that_no_mail_can_go_to_is_refused_at_once(address):
     assert parse_destination("mailto:o'neil.a+b@mail.example.org").title
     with pytest.raises(RemitError, match="not in form"):

@@ -10,7 +10,9 @@ from remit.core import limits
 from remit.core.errors import UsageError
 from remit.core.text import shorten
 
-_ADDRESS = re.compile(r"(?=.{1,254}$)[\w+'-]+(?:\.[\w+'-]+)*@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)*", re.ASCII)
+_ATOM = r"[A-Za-z0-9!#$%&'*+/=?^_`{|}~-]+"
+_ADDRESS = re.compile(rf"{_ATOM}(?:\.{_ATOM})*@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)*")
+_RECIPIENT = re.compile(r"[\w.+'-]{1,64}@[\w.-]{1,253}", re.ASCII)
 _FORMS = (
     "Use stdout, file:PATH, an https address, mailto:ADDRESS, or slack://, teams:// or mattermost:// and a channel."
 )
@@ -81,7 +83,8 @@ class Email(_Destination, frozen=True, tag="email", rename={"sender": "from"}):
     subject_template: str = "{name}: {status}"
 
     def __post_init__(self) -> None:
-        if not (0 < len(self.to) <= 50 and all(map(_ADDRESS.fullmatch, self.to)) and 0 < self.smtp_port < 65_536):
+        are_addresses = all(_RECIPIENT.fullmatch(each) and is_address(each) for each in self.to)
+        if not (0 < len(self.to) <= 50 and are_addresses and 0 < self.smtp_port < 65_536):
             raise ValueError("`to` has 1 to 50 plain addresses, and `smtp_port` is a port")
 
     @property
@@ -120,6 +123,11 @@ def origin_of(url: str) -> str:
     if parts.scheme not in ("http", "https") or not parts.hostname or not url.isprintable() or parts.port == 0:
         raise ValueError("An address begins with https:// or http://")
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
+
+
+def is_address(text: str) -> bool:
+    # In a header, `=?` begins an encoded word, which would show as another address.
+    return len(text) <= 254 and "=?" not in text and bool(_ADDRESS.fullmatch(text))
 
 
 def parse_destination(text: str) -> Destination:

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from email.message import EmailMessage
 
+from remit.automation.destinations import is_address
 from remit.automation.sending import NotNowError
 from remit.core import limits, times
 from remit.core.addresses import is_loopback
@@ -19,8 +20,6 @@ from remit.core.errors import CutShortError, RemitError
 
 IMPLICIT_TLS_PORT = 465
 
-_ATOM = r"[A-Za-z0-9!#$%&'*+/=?^_`{|}~-]+"
-_ADDRESS = re.compile(rf"{_ATOM}(?:\.{_ATOM})*@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)*")
 _ID = re.compile(r"[\w.:+=-]{1,200}(?:@[\w.-]{1,200})?", re.ASCII)
 # Every server takes seven bits.
 _POLICY = email.policy.SMTP.clone(cte_type="7bit")
@@ -51,8 +50,7 @@ def _check_addresses(sender: str, to: Sequence[str]) -> None:
     if not 0 < len(to) <= limits.MAIL_RECIPIENTS:
         raise RemitError(f"A mail needs from 1 to {limits.MAIL_RECIPIENTS} recipients")
     for address in (sender, *to):
-        # In a header, `=?` begins an encoded word, which would show as another address.
-        if len(address) > 254 or "=?" in address or not _ADDRESS.fullmatch(address):
+        if not is_address(address):
             raise RemitError(f"{address[:80]!r} is not a mail address", "Write it like ops@example.com, in ASCII.")
 
 
