@@ -1,7 +1,6 @@
 """`remit docs`."""
 
 import difflib
-from importlib import metadata
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +8,7 @@ from cyclopts import Parameter
 
 from remit.cli.terminal import Json, print_document, print_json, say, table
 from remit.core.errors import UsageError
+from remit.core.extras import own_distribution
 
 
 def docs(
@@ -39,7 +39,8 @@ def _list(titles: dict[str, str], json: bool) -> None:
 
 def _installed_pages() -> dict[str, Path]:
     """The installer chose the folder, and its record says which."""
-    found = ((str(each).partition("share/doc/remit/")[2], each) for each in metadata.files("remit") or ())
+    files = own.files if (own := own_distribution()) else None
+    found = ((str(each).partition("share/doc/remit/")[2], each) for each in files or ())
     return dict(sorted((name.removesuffix(".md"), Path(each.locate())) for name, each in found if name.endswith(".md")))
 
 
