@@ -20,15 +20,18 @@ ROUNDS, RUN_LENGTH = 20, 50
 
 
 class Rules:
-    """Rules that each forbid one path of one tool, with all else allowed. They are spread over `tools` tools."""
+    """Rules that each forbid one path of one tool, with all else allowed. They are spread over `tools` tools.
 
-    def __init__(self, count, tools):
-        self.count, self.tools = count, tools
+    With `like` in place of `==` they mean the same but are no list, so Cedar evaluates each.
+    """
+
+    def __init__(self, count, tools, operator):
+        self.count, self.tools, self.operator = count, tools, operator
         self.forbidden = [(f"tool{number % tools}", f"/data/{number}") for number in range(count - 1)]
 
     def cedar(self, action, argument):
-        policy = 'forbid (principal, action == Action::"{}", resource) when {{ {} == "{}" }};\n'
-        forbids = (policy.format(action(tool), argument, path) for tool, path in self.forbidden)
+        policy = 'forbid (principal, action == Action::"{}", resource) when {{ {} {} "{}" }};\n'
+        forbids = (policy.format(action(tool), argument, self.operator, path) for tool, path in self.forbidden)
         return "".join(forbids) + "permit (principal, action, resource);\n"
 
     def yaml(self):
@@ -74,10 +77,10 @@ def main():
     python, results = parser.parse_args().peer.absolute(), []
     with tempfile.TemporaryDirectory() as folder:
         for count, engine, target in ((100, "cedar", 5), (1000, "yaml", 1)):
-            for tools in (count, 20, 1):
-                ours, theirs = measure(Rules(count, tools), python, Path(folder, f"rules.{engine}"))
+            for tools, operator in ((count, "=="), (20, "=="), (1, "=="), (1, "like")):
+                ours, theirs = measure(Rules(count, tools, operator), python, Path(folder, f"rules.{engine}"))
                 figures = f"{ours:.0f} µs, its {engine} engine {theirs:.0f} µs, {theirs / ours:.1f} times faster"
-                name = f"{count:,} rules over {tools:,} tools"
+                name = f"{count:,} rules over {tools:,} tools, with {operator}"
                 results.append(report(name, f"{figures} (target {target})", theirs / ours >= target))
     return int(not all(results))
 
